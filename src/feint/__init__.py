@@ -1,0 +1,33 @@
+"""Audit graph classifiers against adversaries who add fake nodes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from feint.core.errors import FeintError, InputError, ModelError
+    from feint.core.threat import Threat
+    from feint.harness.audit import audit
+    from feint.harness.report import Report
+
+__version__ = "0.1.0"
+__all__ = ["FeintError", "InputError", "ModelError", "Report", "Threat", "audit"]
+
+# Names load on first use, so that importing feint does not import torch.
+_HOMES = {
+    "FeintError": "core.errors",
+    "InputError": "core.errors",
+    "ModelError": "core.errors",
+    "Report": "harness.report",
+    "Threat": "core.threat",
+    "audit": "harness.audit",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'feint' has no attribute {name!r}")
+    return getattr(import_module(f"feint.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,172 @@
+"""GA2C's three networks, and the file that holds them."""
+
+import json
+import math
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot
+
+from feint.attacks.ga2c.scene import Scene
+from feint.attacks.ga2c.settings import Settings
+from feint.core.errors import InputError
+from feint.core.weights import load_weights, save_weights
+from feint.oracle.oracle import Oracle
+
+_FORMAT, _VERSION = "ga2c-policy", 1
+# Adam moves each weight about equally, so an input of this size is learnt from this much faster.
+CLASS_GAIN = 16.0
+ROLES = TARGET, NEIGHBOUR, NEAR, FAR, FAKE = range(5)
+
+
+@dataclass(frozen=True)
+class State:
+    """What the networks know of some episodes, one row each, beyond the clean graph."""
+
+    centre: Tensor  # The target's place in the scene's targets.
+    label: Tensor  # The victim's clean answer.
+    scores: Tensor  # Its answer now.
+    fakes: Tensor  # (episodes, fakes, hidden) The embeddings of the fakes so far.
+    progress: Tensor  # The target's degree, and how much of each budget is gone.
+
+    @property
+    def classes(self) -> Tensor:
+        """The class to leave and the closest rival, one-hot."""
+        own = one_hot(self.label, self.scores.shape[1])
+        rival = self.scores.masked_fill(own.bool(), -torch.inf).argmax(1)
+        return torch.cat([own, one_hot(rival, own.shape[1])], 1).float()
+
+
+class Convolutions(nn.Module):
+    """K graph convolutions."""
+
+    def __init__(self, width: int, hidden: int, layers: int) -> None:
+        super().__init__()
+        sizes = [width] + [hidden] * layers
+        self.layers = nn.ModuleList(map(nn.Linear, sizes, sizes[1:]))
+
+    def forward(self, scene: Scene, features: Tensor) -> Tensor:
+        for layer, hop in zip(self.layers, scene.hops, strict=True):
+            features = (hop @ layer(features)).relu()
+        return features
+
+
+class NodeGenerator(nn.Module):
+    def __init__(self, width: int, classes: int, hidden: int, layers: int) -> None:
+        super().__init__()
+        self.convolutions = Convolutions(width, hidden, layers)
+        self.words = nn.Linear(2 * hidden + 2 * classes, width)
+
+    def encode(self, scene: Scene, features: Tensor) -> Tensor:
+        embedded = self.convolutions(scene, features)
+        return torch.cat([scene.readout @ embedded, embedded[scene.place(scene.targets)]], 1)
+
+    def forward(self, encoded: Tensor, state: State) -> Tensor:
+        """z_n: the chance of each word, before the neighbourhood prior."""
+        inputs = torch.cat([encoded[state.centre], CLASS_GAIN * state.classes], 1)
+        return self.words(inputs).sigmoid()
+
+
+class EdgeSampler(nn.Module):
+    def __init__(self, width: int, classes: int, hidden: int, layers: int) -> None:
+        super().__init__()
+        self.convolutions = Convolutions(width, hidden, layers)
+        self.traits = nn.Linear(classes + 1, hidden)
+        self.roles = nn.Linear(len(ROLES), hidden, bias=False)
+        self.row = nn.Linear(width, hidden)
+        self.wish = nn.Linear(2 * hidden + 2 * classes + 3, hidden)
+
+    def encode(self, scene: Scene, features: Tensor, traits: Tensor) -> Tensor:
+        return self.convolutions(scene, features) + self.traits(traits)
+
+    def forward(self, encoded: Tensor, scene: Scene, state: State, roles: Tensor) -> Tensor:
+        """Eq. 5's logits, before the prior, for the nearby sites, the pool and the fakes."""
+        target = encoded[scene.place(scene.targets)[state.centre]]
+        wish = self.wish(torch.cat([target, state.fakes[:, -1], state.classes, state.progress], 1))
+        own = torch.cat([encoded[scene.place(scene.sites)[state.centre]], state.fakes], 1)
+        sites, fakes = (own @ wish[..., None])[..., 0].tensor_split([scene.sites.shape[1]], 1)
+        logits = torch.cat([sites, wish @ encoded[scene.place(scene.pool)].T, fakes], 1)
+        return logits + (wish @ self.roles.weight).gather(1, roles)
+
+
+class ValuePredictor(nn.Module):
+    def __init__(self, width: int, classes: int, hidden: int, layers: int) -> None:
+        super().__init__()
+        self.convolutions = Convolutions(width, hidden, layers)
+        self.scores = nn.Linear(hidden + classes + 3, classes)
+        self.shift = nn.Linear(4, 1)
+
+    def encode(self, scene: Scene, features: Tensor) -> Tensor:
+        return self.convolutions(scene, features)[scene.place(scene.targets)]
+
+    def forward(self, encoded: Tensor, state: State) -> Tensor:
+        """The return to expect, as the loss of predicted scores against the clean answer."""
+        now = state.scores.softmax(1)
+        predicted = self.scores(torch.cat([encoded[state.centre], now, state.progress], 1))
+        facts = torch.cat([state.progress, now.gather(1, state.label[:, None])], 1)
+        loss = nn.functional.cross_entropy(predicted, state.label, reduction="none")
+        return loss + CLASS_GAIN * self.shift(facts)[:, 0]
+
+
+class Policy(nn.Module):
+    """The node generator, edge sampler and value predictor for one graph and one victim."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int, classes: int, hidden: int, layers: int) -> None:
+        super().__init__()
+        self.shape = {"width": width, "classes": classes, "hidden": hidden, "layers": layers}
+        # Built without values, since drawing them the usual way would use global random state.
+        with torch.device("meta"):
+            self.generator = NodeGenerator(**self.shape)
+            self.sampler = EdgeSampler(**self.shape)
+            self.critic = ValuePredictor(**self.shape)
+            self.register_buffer("centre", torch.empty(width))
+            self.register_buffer("scale", torch.empty(width))
+
+    @classmethod
+    @torch.no_grad()
+    def untrained(cls, oracle: Oracle, settings: Settings) -> Self:
+        x, rows = oracle.graph.x, oracle.rules.rows
+        policy = cls(x.shape[1], oracle.clean.scores.shape[1], settings.hidden, settings.layers)
+        policy.to_empty(device="cpu")
+        generator = oracle.dice.split("weights").generator()
+        for weights in policy.parameters():
+            if weights.dim() > 1:
+                nn.init.xavier_uniform_(weights, generator=generator)
+            else:
+                weights.zero_()
+        for layer in (policy.generator.words, policy.critic.shift, policy.sampler.roles):
+            layer.weight.zero_()
+        policy.to(x.device)
+        sample = x[:: max(len(x) // 4096, 1)]
+        if rows.kind == "words":
+            policy.centre.zero_()
+            policy.scale.fill_(4 / sample.norm(dim=1).mean().clamp(min=1e-12))
+            share = min(rows.entries / settings.balance / rows.width, 0.5)
+            policy.generator.words.bias.fill_(math.log(share / (1 - share)))
+        else:
+            policy.centre.copy_(sample.mean(0))
+            policy.scale.copy_(1 / sample.std(0, correction=0).clamp(min=1e-6))
+        return policy
+
+    def standardised(self, rows: Tensor) -> Tensor:
+        return (rows.float() - self.centre) * self.scale
+
+    def save(self, path: str | PathLike[str]) -> None:
+        save_weights(Path(path), self.state_dict(), _FORMAT, _VERSION, self.shape)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        weights, shape = load_weights(Path(path), _FORMAT, _VERSION)
+        try:
+            policy = cls(**shape)
+            policy.load_state_dict(weights, assign=True)
+        except (TypeError, RuntimeError) as error:
+            raise InputError(f"{path}: its weights do not fit {json.dumps(shape)}") from error
+        return policy

@@ -1,0 +1,1 @@
+"""Small types that import nothing else of feint."""

@@ -1,0 +1,91 @@
+"""The adversary, as the user states it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal, get_args
+
+from feint.core.errors import InputError
+
+Access = Literal["labels", "scores", "white-box"]
+Direction = Literal["both", "out", "in"]
+RowKind = Literal["words", "table"]
+
+MOST_NODES = 100
+MOST_EDGES = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Threat:
+    """What the adversary may add and may see. A field left at `None` is set from the graph.
+
+    Attributes:
+        nodes: Most fakes for one target.
+        edges: Most edges on one fake. An edge between two fakes counts for both.
+        direction: Whether a fake's edges run both ways, out of it or into it.
+        rows: Whether a fake's features are a bag of words or a row of a table.
+        features: Most non-zeros in a bag of words.
+        min_features: Fewest non-zeros in a bag of words.
+        protected: Nodes that a fake may not link to: a mask, indices, `"target"`, or a list
+            of indices that also holds `"target"`.
+        fixed: Columns that the adversary cannot choose, by index or name, with their values.
+        access: What attacks may see of the model.
+        queries: Most queries for one target.
+        setup_queries: Most queries spent once, on training and probing.
+    """
+
+    nodes: int = 1
+    edges: int | None = None
+    direction: Direction | None = None
+    rows: RowKind | None = None
+    features: int | None = None
+    min_features: int | None = None
+    protected: Any = None
+    fixed: Mapping[Any, float] | None = None
+    access: Access = "scores"
+    queries: int | None = None
+    setup_queries: int | None = None
+
+    def __post_init__(self) -> None:
+        check_count("nodes", self.nodes, 1, MOST_NODES)
+        check_choice("access", self.access, get_args(Access))
+        for name, least, most in [
+            ("edges", 1, MOST_EDGES),
+            ("features", 1, None),
+            ("min_features", 0, self.features),
+            ("queries", 1, None),
+            ("setup_queries", 0, None),
+        ]:
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), least, most)
+        if self.direction is not None:
+            check_choice("direction", self.direction, get_args(Direction))
+        if self.rows is not None:
+            check_choice("rows", self.rows, get_args(RowKind))
+        if self.rows == "table" and self.counts_words:
+            raise InputError("features and min_features count words, so rows cannot be 'table'")
+        if self.fixed is not None and not isinstance(self.fixed, Mapping):
+            raise InputError("fixed must map each column to its value, as in {3: 0.0}")
+
+    @property
+    def counts_words(self) -> bool:
+        return self.features is not None or self.min_features is not None
+
+
+def grants(given: Access, needed: Access) -> bool:
+    levels = get_args(Access)
+    return levels.index(given) >= levels.index(needed)
+
+
+def check_count(name: str, value: object, least: int, most: int | None = None) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise InputError(f"{name} must be at least {least}, not {value}")
+    if most is not None and int(value) > most:
+        raise InputError(f"{name} must be at most {most}, not {value}")
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")

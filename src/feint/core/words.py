@@ -1,0 +1,130 @@
+"""Fakes whose features are a bag of equally weighted words."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from feint.core.dice import Dice
+from feint.core.edits import Rows
+from feint.core.errors import InputError
+from feint.core.ragged import indices, where
+
+_SHUFFLED_WORDS = 2**20
+
+
+def looks_like_words(x: Tensor) -> bool:
+    return x.shape[1] > 50 and bool(x.min() >= 0 and x.count_nonzero() < 0.2 * x.numel())
+
+
+class Words:
+    """The legal bags of words. Fixed columns take the last slots of every row."""
+
+    kind = "words"
+
+    def __init__(
+        self, x: Tensor, most: int | None, fewest: int | None, fixed: dict[int, float]
+    ) -> None:
+        self.width = x.shape[1]
+        owner, column = x.nonzero(as_tuple=True)
+        if not len(owner):
+            raise InputError("data.x is all zeros, so a fake's words have no weight to copy")
+        entries, counts = x[owner, column], owner.unique_consecutive(return_counts=True)[1]
+        self.most = int(max(counts.max(), fewest or 0) if most is None else most)
+        self.fewest = int(min(counts.min(), self.most) if fewest is None else fewest)
+        if self.most > self.width:
+            name = "min_features" if most is None else "features"
+            raise InputError(f"{name} is {self.most}, but the graph has {self.width} columns")
+
+        binary = bool((entries == 1).all())
+        self.sums_to_one = not binary and bool(((x.sum(1)[owner] - 1).abs() < 1e-3).all())
+        self.weight = float(entries.double().mean())
+
+        self._fixed = fixed
+        self._given = Rows(
+            owner.new_tensor([column for column, value in fixed.items() if value]),
+            x.new_tensor([value for value in fixed.values() if value]),
+        )
+        self._is_free = torch.ones_like(x[0], dtype=torch.bool)
+        self._is_free[list(fixed)] = False
+        given = len(self._given.columns)
+        self._least_chosen = max(self.fewest - given, 0)
+        self._most_chosen = min(self.most - given, self.width - len(fixed))
+        if self._most_chosen < max(self._least_chosen, 1):
+            raise InputError(
+                f"fixed leaves no way to choose between {self.fewest} and {self.most} words"
+            )
+        self.entries = self._most_chosen + given
+
+    def sample(self, dice: Dice) -> Rows:
+        """A uniformly random bag, of a random legal size, for each stream."""
+        windows = self._shuffles.unfold(0, self._most_chosen, 1)
+        free = self.width - len(self._fixed)
+        start = dice.below(len(self._shuffles) // free) * free
+        start += dice.below(free - self._most_chosen + 1)
+        words = windows.index_select(0, start.flatten()).view(*start.shape, self._most_chosen)
+        count = self._least_chosen + dice.below(self._most_chosen - self._least_chosen + 1)
+        return self._bags(words, count)
+
+    def best(self, gains: Tensor) -> Rows:
+        """The legal row with the greatest dot product with each row of `gains`."""
+        if self._fixed:
+            gains = gains.masked_fill(~self._is_free, -torch.inf)
+        top, words = gains.topk(self._most_chosen)
+        counts = indices(self._most_chosen + 1, gains)
+        totals = torch.nn.functional.pad(top.cumsum(-1), (1, 0)) * self._weights(counts)
+        return self._bags(words, self._least_chosen + totals[..., self._least_chosen :].argmax(-1))
+
+    def top(self, gains: Tensor, count: Tensor) -> Rows:
+        """The legal row nearest to taking the `count` words of greatest gain."""
+        words = gains.masked_fill(~self._is_free, -torch.inf).topk(self._most_chosen).indices
+        return self._bags(words, count.clamp(self._least_chosen, self._most_chosen))
+
+    def legal(self, rows: Rows) -> Tensor:
+        words, values = rows.columns, rows.values
+        legal = torch.ones_like(values[..., 0], dtype=torch.bool)
+        if given := len(self._given.columns):
+            legal &= (words[..., -given:] == self._given.columns).all(-1)
+            legal &= (values[..., -given:] == self._given.values).all(-1)
+            words, values = words[..., :-given], values[..., :-given]
+        used = values != 0
+        count = used.count_nonzero(-1)
+        sound = (values == self._weights(count)[..., None]) & self._listed_once(words, used)
+        if self._fixed:
+            sound &= self._is_free[words]
+        legal &= sound.count_nonzero(-1) == count
+        return legal & (count >= self._least_chosen) & (count <= self._most_chosen)
+
+    def describe(self, names: list[str]) -> str:
+        count = f"{self.fewest} to {self.most}" if self.fewest < self.most else f"{self.most}"
+        weight = "1/k when it has k" if self.sums_to_one else f"{self.weight:.4g}"
+        return f"A fake has {count} words, each weighing {weight}."
+
+    def _listed_once(self, words: Tensor, used: Tensor) -> Tensor:
+        # Each slot signs its word's place and reads it back: cheaper than sorting.
+        places = words.where(used, self.width)
+        slots = indices(words.shape[-1], words).to(torch.int16).expand_as(words)
+        signed = slots.new_empty(*words.shape[:-1], self.width + 1).scatter_(-1, places, slots)
+        return signed.gather(-1, places) == slots
+
+    def _weights(self, chosen: Tensor) -> Tensor:
+        total = (chosen + len(self._given.columns)).to(self._given.values.dtype)
+        return 1 / total.clamp(min=1) if self.sums_to_one else torch.full_like(total, self.weight)
+
+    def _bags(self, words: Tensor, count: Tensor) -> Rows:
+        used = indices(self._most_chosen, words) < count[..., None]
+        values = used * self._weights(count)[..., None]
+        if not len(self._given.columns):
+            return Rows(words, values)
+        return Rows(
+            torch.cat([words, self._given.columns.expand(*count.shape, -1)], -1),
+            torch.cat([values, self._given.values.expand(*count.shape, -1)], -1),
+        )
+
+    @cached_property
+    def _shuffles(self) -> Tensor:
+        """Many orders of the free words, end to end. A window on one order is a random bag."""
+        free, generator = where(self._is_free), torch.Generator().manual_seed(0)
+        copies = min(max(_SHUFFLED_WORDS // len(free), 8), 2048)
+        orders = [torch.randperm(len(free), generator=generator) for _ in range(copies)]
+        return free[torch.cat(orders).to(free.device)]

@@ -1,0 +1,1 @@
+"""Runs attacks, confirms what they find and builds the report."""

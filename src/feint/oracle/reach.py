@@ -1,0 +1,117 @@
+"""Measuring how far a model looks, by disturbing a graph and watching which answers move."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from feint.core.dice import Dice
+from feint.core.errors import ModelError
+from feint.core.graph import Graph
+from feint.core.ragged import indices, where
+from feint.oracle.victim import Victim
+
+# A model that looks this far, or across components, is treated as looking everywhere.
+HORIZON = 24
+_CHAINS = 32
+_REAL_SOURCES = 8
+_LOUD = 1e4
+_NOISE = 4e-6
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The most hops from which a node's features, and its mere presence, can change an answer.
+
+    They differ where edges are normalised: a two-layer GCN has features 2 and presence 3.
+    """
+
+    features: int
+    presence: int
+
+    def widened(self) -> "Reach":
+        return Reach(self.features + 1, self.presence + 1)
+
+
+def measure_reach(victim: Victim, graph: Graph, dice: Dice) -> Reach | None:
+    """The model's reach, or `None` if it is not local. Raises if it cannot see fakes at all."""
+    probe = _Probe(victim, graph, dice)
+    probe.refuse_remembered_edges()
+    features = presence = 0
+    for rows in probe.disturbed_rows:
+        with suppress(ModelError):  # A model may refuse rows that are out of range.
+            disturbed = replace(probe.graph, x=rows)
+            outputs = victim.on(disturbed)
+            features = max(features, probe.farthest_change(outputs, probe.outputs))
+            wired = victim.on(probe.with_spares_attached(disturbed))
+            presence = max(presence, probe.farthest_change(wired, outputs) + 1)
+    # A changed degree seldom changes a label, so labels cannot rule it out.
+    presence = max(presence, features + victim.gives_labels)
+    return Reach(features, presence) if presence < HORIZON else None
+
+
+class _Probe:
+    """The graph with long chains beside it, since the real one may be too small to show a reach."""
+
+    def __init__(self, victim: Victim, graph: Graph, dice: Dice) -> None:
+        self._victim, self._real_size = victim, graph.size
+        chains = graph.size + indices(_CHAINS * HORIZON, graph.x).view(_CHAINS, HORIZON)
+        real = dice.shuffled(where(graph.around.degree > 0))[
+            : min(_REAL_SOURCES, graph.size // 4 + 1)
+        ]
+        self._sources = torch.cat([real, chains[:, 0]])
+        donors = dice.each(_CHAINS).each(HORIZON).below(graph.size)
+        donors[::2] = donors[::2, :1]  # Like rows, for models that cut edges between unlike ones.
+        links = torch.stack([chains[:, :-1].flatten(), chains[:, 1:].flatten()])
+        chained = self._extended(graph, graph.x[donors.flatten()], links)
+
+        strangers = graph.x[dice.each(len(self._sources)).below(graph.size)]
+        spares = torch.cat([chained.x[self._sources], strangers])
+        self._spares = chained.size + indices(len(spares), spares)
+        self.graph = self._extended(chained, spares, links[:, :0])
+        self._distance = self.graph.distances(self._sources, HORIZON)
+        try:
+            self.outputs = victim.on(self.graph)
+        except ModelError as error:
+            raise ModelError(
+                f"the model cannot take new nodes: {error}. It probably holds something for each "
+                "node, such as an embedding table or a layer with cached=True. Audit a model that "
+                "computes its scores from x and edge_index alone"
+            ) from error
+        mixed = (strangers + self.graph.x[self._sources]) / 2
+        self.disturbed_rows = [
+            self.graph.x.index_copy(0, self._sources, rows) for rows in (strangers, _LOUD * mixed)
+        ]
+
+    def with_spares_attached(self, graph: Graph) -> Graph:
+        links = torch.stack([self._spares, self._sources.repeat(2)])
+        return self._extended(graph, graph.x[:0], links)
+
+    def farthest_change(self, outputs: Tensor, before: Tensor) -> int:
+        changed = self._victim.differ(outputs, before, _NOISE).index_fill_(0, self._spares, False)
+        return int(self._distance[changed].max()) if changed.any() else -1
+
+    def refuse_remembered_edges(self) -> None:
+        """Given no edges, a node should not feel its old neighbours more than other nodes."""
+        values = {name: values[:0] for name, values in self.graph.edge_values.items()}
+        bare = Graph(self.graph.x, self.graph.edge_index[:, :0], values)
+        near = (self._distance == 1) & (self.graph.nodes < self._real_size)
+        far = self._distance == HORIZON - 1
+        far[self._spares] = True
+        for rows in self.disturbed_rows:
+            try:
+                outputs = self._victim.on(replace(bare, x=rows))
+                changed = self._victim.differ(outputs, self._victim.on(bare), _NOISE).float()
+            except ModelError:  # Some models need at least one edge.
+                continue
+            if changed[near].mean() > 0.1 + 2 * changed[far].mean():
+                raise ModelError(
+                    "the model uses edges that it remembers instead of the edge_index it is given, "
+                    "so it would ignore fakes and look robust. Build its layers with cached=False, "
+                    "and pass edge_index through to all of them"
+                )
+
+    @staticmethod
+    def _extended(graph: Graph, rows: Tensor, links: Tensor) -> Graph:
+        return graph.extended(rows, torch.cat([links, links.flip(0)], 1), graph.heaviest_edge)

@@ -1,0 +1,161 @@
+"""The user's model: how to call it, and how to read what it returns."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from feint.core.errors import InputError, ModelError
+from feint.core.graph import Graph
+
+Model = Callable[..., Any]
+
+# Outputs that differ by less than this share of their size count as equal.
+TOLERANCE = 2e-5
+_PYG_CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x", "_cached_h")
+
+
+@contextmanager
+def borrowed(model: Model) -> Iterator[list[str]]:
+    """Put a module in evaluation mode with its caches off, and restore it. Yields what was done."""
+    owner = getattr(model, "__self__", model)
+    layers = list(owner.modules()) if isinstance(owner, torch.nn.Module) else []
+    cached = [layer for layer in layers if getattr(layer, "cached", None) is True]
+    notes = []
+    if any(layer.training for layer in layers):
+        notes.append("The model was in training mode; it was audited in evaluation mode.")
+    if cached:
+        notes.append("Layers with cached=True would ignore fakes; they were audited uncached.")
+    changes: list[tuple[object, str, object]] = [(layer, "training", False) for layer in layers]
+    for layer in cached:
+        changes.append((layer, "cached", False))
+        changes += [(layer, name, None) for name in _PYG_CACHES if hasattr(layer, name)]
+    with ExitStack() as undo:
+        for holder, name, value in changes:
+            undo.callback(setattr, holder, name, getattr(holder, name))
+            setattr(holder, name, value)
+        yield notes
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """How a model with one score a node flags nodes."""
+
+    threshold: float | None = None
+    false_positive_rate: float | None = None
+    honest: Tensor | None = None
+
+
+class Victim:
+    """A model whose outputs are read as one row a node: class scores, one score, or one label."""
+
+    def __init__(self, model: Model, graph: Graph, cutoff: Cutoff | None = None) -> None:
+        if not callable(model):
+            raise InputError(f"model must be a module or a function, not {type(model).__name__}")
+        self._model = model
+        self.keywords = [name for name in graph.edge_values if _takes(model, name)]
+        self.clean = self.on(graph)
+        if len(bad := self.clean.isnan().any(1).nonzero()):
+            raise ModelError(
+                f"the model's scores are NaN or infinite for {len(bad)} nodes of the clean graph, "
+                f"first for node {int(bad[0])}"
+            )
+        self.threshold = None if cutoff is None else _threshold(self.clean, cutoff)
+        self.gives_labels = self.clean.shape[1] == 1 and cutoff is None
+        if self.gives_labels and ((self.clean != self.clean.round()) | (self.clean < 0)).any():
+            raise ModelError(
+                "the model's output has one column, which is not a label; for a model with one "
+                "score a node give threshold= or false_positive_rate="
+            )
+        self._scale = float(self.clean.abs().amax(1).median())
+        in_unit_range = bool(self.clean.min() >= 0 and self.clean.max() <= 1)
+        self._gives_probabilities = in_unit_range and (
+            cutoff is not None or bool(((self.clean.sum(1) - 1).abs() < 1e-3).all())
+        )
+        if self.differ(self.on(graph), self.clean).any():
+            raise ModelError(
+                "the model is random: two calls on the clean graph gave different answers. "
+                "If it was left in training mode, call model.eval() first"
+            )
+
+    def on(self, graph: Graph) -> Tensor:
+        """The outputs for a whole graph. The model gets copies, as it may write to its inputs."""
+        with torch.no_grad():
+            values = {name: graph.edge_values[name].clone() for name in self.keywords}
+            return self(graph.x.clone(), graph.edge_index.clone(), values).clone()
+
+    def __call__(self, x: Tensor, edge_index: Tensor, edge_values: dict[str, Tensor]) -> Tensor:
+        """(nodes, outputs), with NaN where an output is of no use."""
+        try:
+            returned = self._model(x, edge_index, **edge_values)
+        except Exception as error:
+            raise ModelError(f"the model raised {type(error).__name__}: {error}") from error
+        try:
+            output = torch.as_tensor(returned, device=x.device)
+        except (TypeError, ValueError, RuntimeError) as error:
+            kind = type(returned).__name__
+            raise ModelError(f"the model returned a {kind}, not a tensor of scores") from error
+        if output.dim() not in (1, 2) or len(output) != len(x) or not output.numel():
+            raise ModelError(
+                f"the model returned shape {tuple(output.shape)} for {len(x)} nodes; "
+                "it must return one row a node"
+            )
+        output = output.reshape(len(x), -1).to(torch.promote_types(output.dtype, torch.float32))
+        if hasattr(self, "clean") and output.shape[1] != self.clean.shape[1]:
+            raise ModelError(f"the model's output changed shape, to {tuple(output.shape)}")
+        # Minus infinity is the log of an impossible class, and so a real answer.
+        return output.nan_to_num(nan=torch.nan, posinf=torch.nan, neginf=-1e4)
+
+    def labels(self, outputs: Tensor) -> Tensor:
+        if self.threshold is not None:
+            return (outputs[:, 0] >= self.threshold).long()
+        return outputs[:, 0].long() if self.gives_labels else outputs.argmax(1)
+
+    def scores(self, outputs: Tensor) -> Tensor:
+        """(nodes, classes) on the scale of logits, where fakes add up best."""
+        if self.threshold is None:
+            return (
+                outputs.clamp(min=1e-30).log() if self._gives_probabilities else outputs
+            ).float()
+        both = torch.cat([torch.full_like(outputs, self.threshold), outputs], 1).double()
+        both = both.logit(eps=1e-12) if self._gives_probabilities else both
+        return (both - both[:, :1]).float()
+
+    def differ(self, outputs: Tensor, expected: Tensor, tolerance: float = TOLERANCE) -> Tensor:
+        """Which rows disagree by more than rounding. NaN agrees only with NaN."""
+        size = expected.abs().amax(1, keepdim=True).nan_to_num().clamp(min=self._scale)
+        agree = (outputs - expected).abs() <= (0 if self.gives_labels else tolerance * size)
+        return ~(agree | (outputs.isnan() & expected.isnan())).all(1)
+
+    def nearly_tied(self, outputs: Tensor) -> Tensor:
+        """Which rows rounding alone could give another label."""
+        if self.gives_labels:
+            return torch.zeros_like(outputs[:, 0], dtype=torch.bool)
+        if self.threshold is not None:
+            return ~self.differ(outputs, torch.full_like(outputs, self.threshold), 5 * TOLERANCE)
+        top = outputs.topk(2).values
+        return ~self.differ(top[:, :1], top[:, 1:], 5 * TOLERANCE)
+
+
+def _takes(model: Model, keyword: str) -> bool:
+    function = model.forward if isinstance(model, torch.nn.Module) else model
+    parameters = inspect.signature(function).parameters
+    return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def _threshold(clean: Tensor, cutoff: Cutoff) -> float:
+    if clean.shape[1] != 1:
+        raise InputError(
+            "threshold and false_positive_rate are for a model with one score a node, "
+            f"but this one gives {clean.shape[1]}"
+        )
+    if cutoff.threshold is not None:
+        return float(cutoff.threshold)
+    assert cutoff.honest is not None and cutoff.false_positive_rate is not None
+    honest = clean[cutoff.honest, 0].sort(descending=True).values
+    highest_unflagged = honest[int(cutoff.false_positive_rate * len(honest))]
+    return float(highest_unflagged.nextafter(highest_unflagged.new_tensor(torch.inf)))

@@ -1,0 +1,13 @@
+"""Shares with their uncertainty."""
+
+import math
+
+_Z_95 = 1.959964
+
+
+def rate(count: int, total: int) -> dict[str, float]:
+    """A share with its 95% Wilson interval."""
+    share, room = count / total, _Z_95**2 / total
+    centre = (share + room / 2) / (1 + room)
+    half = math.sqrt(room * share * (1 - share) + room**2 / 4) / (1 + room)
+    return {"share": share, "low": max(centre - half, 0.0), "high": min(centre + half, 1.0)}

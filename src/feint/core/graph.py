@@ -11,6 +11,7 @@ from torch import Tensor
 from feint.core.dice import Dice
 from feint.core.errors import InputError
 from feint.core.ragged import indices, starts, unroll, where
+from feint.core.sparse import Sparse
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,11 @@ class Graph:
     @property
     def nodes(self) -> Tensor:
         return indices(self.size, self.x)
+
+    @cached_property
+    def features(self) -> Sparse | Tensor:
+        """`x` in the form that multiplies fastest."""
+        return Sparse.of(self.x) if self.x.count_nonzero() < self.x.numel() / 5 else self.x.float()
 
     @cached_property
     def undirected(self) -> bool:

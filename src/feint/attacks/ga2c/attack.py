@@ -18,7 +18,7 @@ from feint.oracle.oracle import Oracle
 
 _EPISODES_PER_NODE = 4
 _VALIDATION_NODES = 512
-_TRAINING_POOL, _ATTACK_POOL = 128, 1024
+_POOL = 2048
 _TARGETS_AT_ONCE = 1024
 _RETRY_NOISE = 0.5
 
@@ -53,13 +53,12 @@ class GA2C(Attack):
 
     def run(self, oracle: Oracle, targets: Tensor) -> None:
         self.policy = policy = self._checked(oracle) if self._given else self.train(oracle)
-        pool = self._pool(oracle, oracle.dice.split("pool"), _ATTACK_POOL)
         for group in targets.split(_TARGETS_AT_ONCE):
             attempt = 0
             while len(group := group[oracle.standing(group)]):
                 dice, noise = oracle.dice.split("attack", attempt), _RETRY_NOISE * bool(attempt)
                 with torch.no_grad():
-                    episodes = self._episodes(oracle, policy, group, pool, dice, noise)
+                    episodes = self._episodes(oracle, policy, group, dice, noise)
                     episodes.play(oracle.ask, oracle.standing)
                 attempt += 1
 
@@ -87,7 +86,7 @@ class GA2C(Attack):
                 optimiser.zero_grad()
                 episodes.memory.loss(settings.discount).backward()
                 optimiser.step()
-                played += episodes.memory.episodes
+                played += len(episodes.flipped)
             if played == before or not held:
                 break
             with torch.no_grad():
@@ -101,9 +100,8 @@ class GA2C(Attack):
     def _rehearse(
         self, oracle: Oracle, policy: Policy, nodes: Tensor, dice: Dice, noise: float
     ) -> Episodes:
-        pool = self._pool(oracle, dice, _TRAINING_POOL if noise else _ATTACK_POOL)
         repeats = _EPISODES_PER_NODE if noise else 1
-        episodes = self._episodes(oracle, policy, nodes, pool, dice, noise, repeats)
+        episodes = self._episodes(oracle, policy, nodes, dice, noise, repeats)
         episodes.play(oracle.probe, lambda targets: targets >= 0)
         return episodes
 
@@ -112,19 +110,18 @@ class GA2C(Attack):
         oracle: Oracle,
         policy: Policy,
         nodes: Tensor,
-        pool: Tensor,
         dice: Dice,
         noise: float,
         repeats: int = 1,
     ) -> Episodes:
-        scene = Scene(oracle, nodes, pool, policy.shape["layers"])
+        scene = Scene(oracle, nodes, self._pool(oracle), policy.shape["layers"])
         centre = indices(len(nodes), nodes).repeat_interleave(repeats)
         return Episodes(oracle, policy, self.settings, scene, centre, dice, noise)
 
     @staticmethod
-    def _pool(oracle: Oracle, dice: Dice, size: int) -> Tensor:
+    def _pool(oracle: Oracle) -> Tensor:
         allowed = where(~oracle.rules.protected)
-        return allowed[dice.each(size).below(len(allowed))].unique()
+        return oracle.dice.split("pool").shuffled(allowed)[:_POOL].sort().values
 
     def _checked(self, oracle: Oracle) -> Policy:
         assert self._given is not None

@@ -2,51 +2,23 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy
 
 from feint.attacks.ga2c import losses
-from feint.attacks.ga2c.policy import FAKE, FAR, NEAR, NEIGHBOUR, TARGET, Policy, State
+from feint.attacks.ga2c.memory import Memory, Step
+from feint.attacks.ga2c.policy import FAKE, NEAR, NEIGHBOUR, TARGET, Policy, State
 from feint.attacks.ga2c.scene import Scene
 from feint.attacks.ga2c.settings import Settings
 from feint.core.dice import Dice
 from feint.core.edits import NO_LINK, Edits
-from feint.core.ragged import indices
+from feint.core.ragged import find, indices
 from feint.core.words import Words
 from feint.oracle.oracle import Answers, Oracle
 
 _BARRED = -1e9
-
-
-@dataclass
-class Memory:
-    """The buffer M. Each list has an entry a step, for the episodes that were `live` at it."""
-
-    episodes: int
-    live: list[Tensor] = field(default_factory=list)
-    log_probabilities: list[Tensor] = field(default_factory=list)
-    values: list[Tensor] = field(default_factory=list)
-    rewards: list[Tensor] = field(default_factory=list)
-    feature_losses: list[Tensor] = field(default_factory=list)
-
-    def add(self, live: Tensor, log_probability: Tensor, value: Tensor, reward: Tensor) -> None:
-        self.live.append(live)
-        self.log_probabilities.append(log_probability)
-        self.values.append(value)
-        self.rewards.append(reward.new_zeros(self.episodes).index_copy(0, live, reward))
-
-    def loss(self, discount: float) -> Tensor:
-        table = losses.discounted_returns(torch.stack(self.rewards), discount)
-        returns = torch.cat([row[live] for row, live in zip(table, self.live, strict=True)])
-        values = torch.cat(self.values)
-        return (
-            losses.value_loss(values, returns)
-            + losses.policy_loss(torch.cat(self.log_probabilities), returns - values)
-            + sum(self.feature_losses)
-        )
 
 
 class Episodes:
@@ -73,14 +45,13 @@ class Episodes:
         self._fakes = self._scores.new_zeros(len(centre), 0, policy.shape["hidden"])
         self._live = indices(len(centre), centre)
         self.flipped = torch.zeros_like(centre, dtype=torch.bool)
-        self.memory = Memory(len(centre))
+        self.memory = Memory(centre)
 
         self._log_degree = oracle.graph.incoming.degree.log1p()
-        features = policy.standardised(scene.features)
         traits = [oracle.clean.scores[scene.nodes].softmax(1), self._log_degree[scene.nodes, None]]
-        self._for_generator = policy.generator.encode(scene, features)
-        self._for_sampler = policy.sampler.encode(scene, features, torch.cat(traits, 1))
-        self._for_critic = policy.critic.encode(scene, features)
+        self._for_generator = policy.generator.encode(scene, policy.units)
+        self._for_sampler = policy.sampler.encode(scene, policy.units, torch.cat(traits, 1))
+        self._for_critic = policy.critic.encode(scene, policy.units)
 
     def play(self, ask: Callable[[Edits], Answers], can_ask: Callable[[Tensor], Tensor]) -> None:
         rules = self._oracle.rules
@@ -101,27 +72,23 @@ class Episodes:
         progress = torch.cat([degree, spent], 1)
         return State(self._centre[live], label, self._scores[live], self._fakes[live], progress)
 
-    def _streams(self, fake: int, slot: int) -> Dice:
-        return self._dice.split(self._targets[self._live], self._live_attempts(), fake, slot)
-
-    def _live_attempts(self) -> Tensor:
-        """Numbers the episodes that share a target, which stand side by side."""
-        return self._live - torch.searchsorted(self._centre, self._centre[self._live])
-
     def _generate(self, fake: int) -> None:
         """Eq. 4: draw a row for the next fake."""
         settings, space, state = self._settings, self._oracle.rules.rows, self._state(fake, 0)
-        usual = self._scene.usual_row[state.centre].float()
+        usual, units = self._scene.usual_row[state.centre].float(), self._policy.units
         usual = (
             usual.clamp(0, 1)
             if isinstance(space, Words)
-            else self._policy.standardised(usual).sigmoid()
+            else ((usual - units.centre) * units.scale).sigmoid()
         )
         chance = usual.lerp(self._policy.generator(self._for_generator, state), settings.balance)
         chance = chance.clamp(1e-6, 1 - 1e-6)
         log_odds = chance.logit()
         if settings.gumbel and self._noise:
-            noise = self._streams(fake, -1).logistic(space.width)
+            sibling = self._live - torch.searchsorted(self._centre, state.centre)
+            noise = self._dice.split(self._targets[self._live], fake, -1, sibling).logistic(
+                space.width
+            )
             log_odds = log_odds.add(noise, alpha=self._noise)
         drawn = losses.straight_through_bernoulli(log_odds, settings.temperature)
         if isinstance(space, Words):
@@ -136,9 +103,9 @@ class Episodes:
         self._edits.rows[self._live, fake] = rows
         surprise = binary_cross_entropy(chance, drawn.detach().float(), reduction="none").sum(1)
         value = self._policy.critic(self._for_critic, state)
-        self.memory.add(self._live, -surprise, value, torch.zeros_like(state.label).float())
+        self.memory.steps.append(Step(self._live, -surprise, value, reward=None))
 
-        embedded = self._policy.sampler.row(self._policy.standardised(dense)).relu()
+        embedded = units.through(self._policy.sampler.row, dense.float()).relu()
         column = embedded.new_zeros(len(self._centre), embedded.shape[1])
         self._fakes = torch.cat(
             [self._fakes, column.index_copy(0, self._live, embedded)[:, None]], 1
@@ -148,39 +115,47 @@ class Episodes:
         """Eq. 5: draw one more edge for the newest fake, and ask the victim what it did."""
         live, settings, state = self._live, self._settings, self._state(fake, slot)
         ends, roles, allowed = self._choices(fake)
-        logits = self._policy.sampler(self._for_sampler, self._scene, state, roles)
+        pool = self._scene.pool
+        near, far = self._policy.sampler(self._for_sampler, self._scene, state, roles)
         if settings.adjacency_prior:
-            lift = math.log(ends.shape[1])
-            logits = logits + lift * (roles <= NEIGHBOUR) + lift / 2 * (roles == TARGET)
-        log_chance = logits.masked_fill(~allowed, _BARRED).log_softmax(1)
-        gumbel = -self._streams(fake, slot).uniform(ends.shape[1]).log().neg().log()
-        choice = (log_chance.detach() + self._noise * gumbel).argmax(1, keepdim=True)
-        self._edits.links[live, fake, slot] = ends.where(allowed, NO_LINK).gather(1, choice)[:, 0]
+            lift = math.log(allowed.shape[1])
+            near = near + lift * (roles <= NEIGHBOUR) + lift / 2 * (roles == TARGET)
+        log_chance = torch.cat([near, far], 1).masked_fill_(~allowed, _BARRED).log_softmax(1)
+        if self._noise:
+            # Episodes on one node share this draw, so that their returns differ by their rows.
+            draw = self._dice.split(self._targets[live], fake, slot).uniform(1)
+            sums = (log_chance.detach() / self._noise).softmax(1).cumsum(1)
+            choice = torch.searchsorted(sums, draw * sums[:, -1:])
+        else:
+            choice = log_chance.argmax(1, keepdim=True)
+        end = torch.cat([ends, pool.expand(len(live), -1)], 1).gather(1, choice)
+        self._edits.links[live, fake, slot] = end.where(allowed.gather(1, choice), NO_LINK)[:, 0]
 
         answers = ask(self._edits[live])
         reward = settings.flip_bonus * answers.flipped
         if settings.reward == "loss":
             reward = reward + losses.loss_gain(state.scores, answers.scores, state.label)
         value = self._policy.critic(self._for_critic, state)
-        self.memory.add(live, log_chance.gather(1, choice)[:, 0], value, reward)
+        self.memory.steps.append(Step(live, log_chance.gather(1, choice)[:, 0], value, reward))
         self._scores[live], self.flipped[live] = answers.scores, answers.flipped
 
     def _choices(self, fake: int) -> tuple[Tensor, Tensor, Tensor]:
-        """For each live episode: the nodes on offer, their roles, and which are legal now."""
+        """The nearby nodes and fakes on offer to each live episode, their roles, and what is legal.
+
+        The last also covers the pool, which follows them in the sampler's logits.
+        """
         scene, rules, size = self._scene, self._oracle.rules, self._oracle.graph.size
         centre, edits = self._centre[self._live], self._edits[self._live]
-        sites = scene.sites[centre]
-        others = torch.cat([scene.pool, size + indices(fake + 1, sites)]).expand(len(sites), -1)
-        ends = torch.cat([sites, others], 1)
-        roles = torch.cat(
-            [
-                torch.where(scene.is_neighbour[centre], NEIGHBOUR, NEAR),
-                torch.where(others < size, FAR, FAKE),
-            ],
-            1,
-        ).masked_fill(ends == edits.targets[:, None], TARGET)
-        allowed = rules.may_link(edits.targets, ends)
-        allowed &= (ends[:, :, None] != edits.links[:, fake, None, :]).all(2)
-        allowed[:, -fake - 1 :] &= edits.degrees(size)[:, : fake + 1] < rules.edges
-        allowed[:, -1] = False
-        return ends, roles, allowed
+        fakes = size + indices(fake, centre).expand(len(centre), -1)
+        ends = torch.cat([scene.sites[centre], fakes], 1)
+        roles = torch.where(scene.is_neighbour[centre], NEIGHBOUR, NEAR)
+        roles = torch.cat([roles, torch.full_like(fakes, FAKE)], 1)
+        roles.masked_fill_(ends == edits.targets[:, None], TARGET)
+
+        linked = edits.links[:, fake]
+        allowed = (ends != NO_LINK) & (ends[:, :, None] != linked[:, None, :]).all(2)
+        allowed[:, ends.shape[1] - fake :] &= edits.degrees(size)[:, :fake] < rules.edges
+        place, taken = find(torch.cat([edits.targets[:, None], ends, linked], 1), scene.pool)
+        in_pool = allowed.new_ones(len(centre), len(scene.pool) + 1)
+        in_pool.scatter_(1, place.where(taken, len(scene.pool)), False)
+        return ends, roles, torch.cat([allowed, in_pool[:, :-1]], 1)

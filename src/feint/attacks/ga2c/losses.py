@@ -20,9 +20,14 @@ def discounted_returns(rewards: Tensor, discount: float) -> Tensor:
 
 
 def policy_loss(log_probabilities: Tensor, advantages: Tensor) -> Tensor:
-    advantages = advantages.detach()
-    standard = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-6)
-    return -(log_probabilities * standard).mean()
+    return -(log_probabilities * advantages.detach()).mean()
+
+
+def standardised(values: Tensor, groups: Tensor) -> Tensor:
+    """Each value less its group's mean, over its group's spread."""
+    sizes = groups.bincount().clamp(min=1)
+    centred = values - (groups.bincount(values) / sizes)[groups]
+    return centred / ((groups.bincount(centred.square()) / sizes).sqrt()[groups] + 1e-3)
 
 
 def value_loss(values: Tensor, returns: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -14,13 +14,14 @@ from torch.nn.functional import one_hot
 from feint.attacks.ga2c.scene import Scene
 from feint.attacks.ga2c.settings import Settings
 from feint.core.errors import InputError
+from feint.core.sparse import Sparse
 from feint.core.weights import load_weights, save_weights
 from feint.oracle.oracle import Oracle
 
 _FORMAT, _VERSION = "ga2c-policy", 1
 # Adam moves each weight about equally, so an input of this size is learnt from this much faster.
-CLASS_GAIN = 16.0
-ROLES = TARGET, NEIGHBOUR, NEAR, FAR, FAKE = range(5)
+CLASS_GAIN, _SHIFT_GAIN = 48.0, 16.0
+ROLES = TARGET, NEIGHBOUR, NEAR, FAKE = range(4)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,23 @@ class State:
         return torch.cat([own, one_hot(rival, own.shape[1])], 1).float()
 
 
+class Units(nn.Module):
+    """Brings features to a common scale, so that one learning rate suits any graph."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.empty(width))
+        self.register_buffer("scale", torch.empty(width))
+
+    def through(self, layer: Any, rows: Sparse | Tensor) -> Tensor:
+        """A linear layer on scaled rows. Scaling its weights instead keeps sparse rows sparse."""
+        weights = layer.weight.T * self.scale[:, None]
+        return rows @ weights + (layer.bias - self.centre @ weights)
+
+
 class Convolutions(nn.Module):
     """K graph convolutions."""
 
@@ -49,10 +67,12 @@ class Convolutions(nn.Module):
         sizes = [width] + [hidden] * layers
         self.layers = nn.ModuleList(map(nn.Linear, sizes, sizes[1:]))
 
-    def forward(self, scene: Scene, features: Tensor) -> Tensor:
-        for layer, hop in zip(self.layers, scene.hops, strict=True):
-            features = (hop @ layer(features)).relu()
-        return features
+    def forward(self, scene: Scene, units: Units) -> Tensor:
+        embedded = scene.features
+        for depth, (layer, hop) in enumerate(zip(self.layers, scene.hops, strict=True)):
+            embedded = (hop @ (layer(embedded) if depth else units.through(layer, embedded))).relu()
+        assert isinstance(embedded, Tensor)
+        return embedded
 
 
 class NodeGenerator(nn.Module):
@@ -61,8 +81,8 @@ class NodeGenerator(nn.Module):
         self.convolutions = Convolutions(width, hidden, layers)
         self.words = nn.Linear(2 * hidden + 2 * classes, width)
 
-    def encode(self, scene: Scene, features: Tensor) -> Tensor:
-        embedded = self.convolutions(scene, features)
+    def encode(self, scene: Scene, units: Units) -> Tensor:
+        embedded = self.convolutions(scene, units)
         return torch.cat([scene.readout @ embedded, embedded[scene.place(scene.targets)]], 1)
 
     def forward(self, encoded: Tensor, state: State) -> Tensor:
@@ -80,17 +100,18 @@ class EdgeSampler(nn.Module):
         self.row = nn.Linear(width, hidden)
         self.wish = nn.Linear(2 * hidden + 2 * classes + 3, hidden)
 
-    def encode(self, scene: Scene, features: Tensor, traits: Tensor) -> Tensor:
-        return self.convolutions(scene, features) + self.traits(traits)
+    def encode(self, scene: Scene, units: Units, traits: Tensor) -> Tensor:
+        return self.convolutions(scene, units) + self.traits(traits)
 
-    def forward(self, encoded: Tensor, scene: Scene, state: State, roles: Tensor) -> Tensor:
-        """Eq. 5's logits, before the prior, for the nearby sites, the pool and the fakes."""
+    def forward(
+        self, encoded: Tensor, scene: Scene, state: State, roles: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Eq. 5's logits, before the prior: for nearby sites and earlier fakes, and for the pool."""
         target = encoded[scene.place(scene.targets)[state.centre]]
         wish = self.wish(torch.cat([target, state.fakes[:, -1], state.classes, state.progress], 1))
-        own = torch.cat([encoded[scene.place(scene.sites)[state.centre]], state.fakes], 1)
-        sites, fakes = (own @ wish[..., None])[..., 0].tensor_split([scene.sites.shape[1]], 1)
-        logits = torch.cat([sites, wish @ encoded[scene.place(scene.pool)].T, fakes], 1)
-        return logits + (wish @ self.roles.weight).gather(1, roles)
+        near = torch.cat([encoded[scene.place(scene.sites)[state.centre]], state.fakes[:, :-1]], 1)
+        near = (near * wish[:, None]).sum(2) + (wish @ self.roles.weight).gather(1, roles)
+        return near, wish @ encoded[scene.place(scene.pool)].T
 
 
 class ValuePredictor(nn.Module):
@@ -100,8 +121,8 @@ class ValuePredictor(nn.Module):
         self.scores = nn.Linear(hidden + classes + 3, classes)
         self.shift = nn.Linear(4, 1)
 
-    def encode(self, scene: Scene, features: Tensor) -> Tensor:
-        return self.convolutions(scene, features)[scene.place(scene.targets)]
+    def encode(self, scene: Scene, units: Units) -> Tensor:
+        return self.convolutions(scene, units)[scene.place(scene.targets)]
 
     def forward(self, encoded: Tensor, state: State) -> Tensor:
         """The return to expect, as the loss of predicted scores against the clean answer."""
@@ -109,14 +130,11 @@ class ValuePredictor(nn.Module):
         predicted = self.scores(torch.cat([encoded[state.centre], now, state.progress], 1))
         facts = torch.cat([state.progress, now.gather(1, state.label[:, None])], 1)
         loss = nn.functional.cross_entropy(predicted, state.label, reduction="none")
-        return loss + CLASS_GAIN * self.shift(facts)[:, 0]
+        return loss + _SHIFT_GAIN * self.shift(facts)[:, 0]
 
 
 class Policy(nn.Module):
     """The node generator, edge sampler and value predictor for one graph and one victim."""
-
-    centre: Tensor
-    scale: Tensor
 
     def __init__(self, width: int, classes: int, hidden: int, layers: int) -> None:
         super().__init__()
@@ -126,8 +144,7 @@ class Policy(nn.Module):
             self.generator = NodeGenerator(**self.shape)
             self.sampler = EdgeSampler(**self.shape)
             self.critic = ValuePredictor(**self.shape)
-            self.register_buffer("centre", torch.empty(width))
-            self.register_buffer("scale", torch.empty(width))
+            self.units = Units(width)
 
     @classmethod
     @torch.no_grad()
@@ -146,17 +163,14 @@ class Policy(nn.Module):
         policy.to(x.device)
         sample = x[:: max(len(x) // 4096, 1)]
         if rows.kind == "words":
-            policy.centre.zero_()
-            policy.scale.fill_(4 / sample.norm(dim=1).mean().clamp(min=1e-12))
+            policy.units.centre.zero_()
+            policy.units.scale.fill_(4 / sample.norm(dim=1).mean().clamp(min=1e-12))
             share = min(rows.entries / settings.balance / rows.width, 0.5)
             policy.generator.words.bias.fill_(math.log(share / (1 - share)))
         else:
-            policy.centre.copy_(sample.mean(0))
-            policy.scale.copy_(1 / sample.std(0, correction=0).clamp(min=1e-6))
+            policy.units.centre.copy_(sample.mean(0))
+            policy.units.scale.copy_(1 / sample.std(0, correction=0).clamp(min=1e-6))
         return policy
-
-    def standardised(self, rows: Tensor) -> Tensor:
-        return (rows.float() - self.centre) * self.scale
 
     def save(self, path: str | PathLike[str]) -> None:
         save_weights(Path(path), self.state_dict(), _FORMAT, _VERSION, self.shape)

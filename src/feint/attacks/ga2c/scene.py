@@ -1,32 +1,16 @@
 """The part of the clean graph that a batch of episodes looks at, shaped for graph convolutions."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from feint.attacks.sites import nearby, quiet_neighbours
 from feint.core.edits import NO_LINK
-from feint.core.ragged import find, starts
+from feint.core.ragged import find
+from feint.core.sparse import Sparse
 from feint.oracle.oracle import Oracle
 
 FAN_IN = 8
 NEARBY_SITES = 12
-
-
-@dataclass(frozen=True)
-class Bags:
-    """A sparse matrix, row by row."""
-
-    columns: Tensor
-    weights: Tensor
-    counts: Tensor
-
-    def __matmul__(self, matrix: Tensor) -> Tensor:
-        return embedding_bag(
-            self.columns, matrix, starts(self.counts), mode="sum", per_sample_weights=self.weights
-        )
 
 
 class Scene:
@@ -52,16 +36,18 @@ class Scene:
         self.usual_row = self._mean_over(circle, graph.nodes) @ graph.x
         self.is_neighbour = (self.sites[:, :, None] == circle[:, None, :]).any(2)
 
-        self.hops: list[Bags] = []
+        self.hops: list[Sparse] = []
         outputs = self.nodes
         for _ in range(layers):
             circle = self._circles(oracle, outputs)
             inputs, used = _distinct(circle), circle != NO_LINK
             scale = (graph.incoming.degree[circle].clamp(max=FAN_IN) + 1).rsqrt()
             weights = (scale * scale[:, :1])[used]
-            self.hops.insert(0, Bags(find(circle[used], inputs)[0], weights, used.sum(1)))
+            self.hops.insert(
+                0, Sparse(find(circle[used], inputs)[0], weights, used.sum(1), len(inputs))
+            )
             outputs = inputs
-        self.features = graph.x[outputs].float()
+        self.features = graph.features[outputs]
 
     def place(self, nodes: Tensor) -> Tensor:
         """Where each node's embedding is."""
@@ -74,10 +60,11 @@ class Scene:
         )
 
     @staticmethod
-    def _mean_over(circle: Tensor, among: Tensor) -> Bags:
+    def _mean_over(circle: Tensor, among: Tensor) -> Sparse:
         used = circle != NO_LINK
         counts = used.sum(1)
-        return Bags(find(circle[used], among)[0], (1 / counts).repeat_interleave(counts), counts)
+        weights = (1 / counts).repeat_interleave(counts)
+        return Sparse(find(circle[used], among)[0], weights, counts, len(among))
 
 
 def _distinct(*parts: Tensor) -> Tensor:

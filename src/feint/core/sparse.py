@@ -1,0 +1,67 @@
+"""A sparse matrix whose products with dense ones are fast, differentiable and on any device."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from feint.core.ragged import starts, unroll
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Row i has `counts[i]` entries, which follow those of the rows before it."""
+
+    columns: Tensor
+    values: Tensor
+    counts: Tensor
+    width: int
+
+    @classmethod
+    def of(cls, dense: Tensor) -> Self:
+        row, column = dense.nonzero(as_tuple=True)
+        counts = row.bincount(minlength=len(dense))
+        return cls(column, dense[row, column].float(), counts, dense.shape[1])
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, rows: Tensor) -> "Sparse":
+        owner, place = unroll(self.counts[rows])
+        place += self._starts[rows].take(owner)
+        return Sparse(
+            self.columns.take(place), self.values.take(place), self.counts[rows], self.width
+        )
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return _Product.apply(dense, self)
+
+    @cached_property
+    def T(self) -> "Sparse":
+        order = self.columns.argsort(stable=True)
+        rows = torch.repeat_interleave(self.counts).take(order)
+        counts = self.columns.bincount(minlength=self.width)
+        return Sparse(rows, self.values.take(order), counts, len(self))
+
+    @cached_property
+    def _starts(self) -> Tensor:
+        return starts(self.counts)
+
+
+class _Product(torch.autograd.Function):
+    """Torch's own backward pass would sort the entries anew on every call."""
+
+    @staticmethod
+    def forward(context: Any, dense: Tensor, sparse: Sparse) -> Tensor:
+        context.sparse = sparse
+        weights, dense = sparse.values.to(dense.dtype), dense.detach().contiguous()
+        return embedding_bag(
+            sparse.columns, dense, sparse._starts, mode="sum", per_sample_weights=weights
+        )
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return context.sparse.T @ gradients[0], None

@@ -29,7 +29,7 @@ class Edited:
         return view, keys - view * self.stride
 
     def entering(self, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The edges into these keys, key by key: which they enter, their source, their values' id."""
+        """The edges into these keys, in order: which they enter, their source, and their id."""
         view, node = self.split(keys)
         real_node = node.clamp(max=self.size - 1)
         old = self._real.degree.take(real_node) * (node < self.size)

@@ -137,7 +137,7 @@ class _Layout:
 
 
 def _hops_from_fakes(edited: Edited, keys: Tensor, to_target: Tensor, reach: int) -> Tensor:
-    """Hops from the nearest fake to each key, exact wherever that is on a short way to the target."""
+    """Hops from the nearest fake to each key, exact for keys that are within reach."""
     hops = torch.full_like(keys, reach + 1)
     touched, in_ball = find(edited.new_sinks, keys)
     hops[touched[in_ball]] = 1

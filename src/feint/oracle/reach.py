@@ -9,13 +9,14 @@ from torch import Tensor
 from feint.core.dice import Dice
 from feint.core.errors import ModelError
 from feint.core.graph import Graph
-from feint.core.ragged import indices, where
+from feint.core.ragged import indices, lowest_of_each, where
 from feint.oracle.victim import Victim
 
 # A model that looks this far, or across components, is treated as looking everywhere.
 HORIZON = 24
 _CHAINS = 32
 _REAL_SOURCES = 8
+_PROTOTYPES = 24
 _LOUD = 1e4
 _NOISE = 4e-6
 
@@ -37,7 +38,7 @@ class Reach:
 def measure_reach(victim: Victim, graph: Graph, dice: Dice) -> Reach | None:
     """The model's reach, or `None` if it is not local. Raises if it cannot see fakes at all."""
     probe = _Probe(victim, graph, dice)
-    probe.refuse_remembered_edges()
+    _refuse_remembered_edges(victim, graph, dice)
     features = presence = 0
     for rows in probe.disturbed_rows:
         with suppress(ModelError):  # A model may refuse rows that are out of range.
@@ -51,11 +52,39 @@ def measure_reach(victim: Victim, graph: Graph, dice: Dice) -> Reach | None:
     return Reach(features, presence) if presence < HORIZON else None
 
 
+def _refuse_remembered_edges(victim: Victim, graph: Graph, dice: Dice) -> None:
+    """Without edges, nodes with the same row must get the same label."""
+    kinds = dice.shuffled(graph.nodes) % _PROTOTYPES
+    rows = graph.x[dice.each(_PROTOTYPES).below(graph.size)]
+    no_values = {name: values[:0] for name, values in graph.edge_values.items()}
+    # Loud rows come first: they drown out a harmless per-node term, and they vary the labels.
+    for prototypes in (_loud(rows), rows):
+        try:
+            outputs = victim.on(Graph(prototypes[kinds], graph.edge_index[:, :0], no_values))
+        except ModelError:  # It refuses such rows, or needs at least one edge.
+            continue
+        twins = outputs[lowest_of_each(kinds, kinds)[kinds]]
+        if (
+            victim.differ(outputs, twins) & (victim.labels(outputs) != victim.labels(twins))
+        ).sum() > graph.size / 100:
+            raise ModelError(
+                "the model tells equal nodes apart when it is given no edges, so it remembers the "
+                "graph, and would ignore fakes and look robust. Build its layers with cached=False, "
+                "pass edge_index through to all of them, and use no embedding table"
+            )
+        return
+
+
+def _loud(rows: Tensor) -> Tensor:
+    """Rows so large that they change even a label from afar. Every third one is negated."""
+    return rows * torch.where(indices(len(rows), rows) % 3 == 0, -_LOUD, _LOUD)[:, None]
+
+
 class _Probe:
     """The graph with long chains beside it, since the real one may be too small to show a reach."""
 
     def __init__(self, victim: Victim, graph: Graph, dice: Dice) -> None:
-        self._victim, self._real_size = victim, graph.size
+        self._victim = victim
         chains = graph.size + indices(_CHAINS * HORIZON, graph.x).view(_CHAINS, HORIZON)
         real = dice.shuffled(where(graph.around.degree > 0))[
             : min(_REAL_SOURCES, graph.size // 4 + 1)
@@ -81,7 +110,7 @@ class _Probe:
             ) from error
         mixed = (strangers + self.graph.x[self._sources]) / 2
         self.disturbed_rows = [
-            self.graph.x.index_copy(0, self._sources, rows) for rows in (strangers, _LOUD * mixed)
+            self.graph.x.index_copy(0, self._sources, rows) for rows in (strangers, _loud(mixed))
         ]
 
     def with_spares_attached(self, graph: Graph) -> Graph:
@@ -91,26 +120,6 @@ class _Probe:
     def farthest_change(self, outputs: Tensor, before: Tensor) -> int:
         changed = self._victim.differ(outputs, before, _NOISE).index_fill_(0, self._spares, False)
         return int(self._distance[changed].max()) if changed.any() else -1
-
-    def refuse_remembered_edges(self) -> None:
-        """Given no edges, a node should not feel its old neighbours more than other nodes."""
-        values = {name: values[:0] for name, values in self.graph.edge_values.items()}
-        bare = Graph(self.graph.x, self.graph.edge_index[:, :0], values)
-        near = (self._distance == 1) & (self.graph.nodes < self._real_size)
-        far = self._distance == HORIZON - 1
-        far[self._spares] = True
-        for rows in self.disturbed_rows:
-            try:
-                outputs = self._victim.on(replace(bare, x=rows))
-                changed = self._victim.differ(outputs, self._victim.on(bare), _NOISE).float()
-            except ModelError:  # Some models need at least one edge.
-                continue
-            if changed[near].mean() > 0.1 + 2 * changed[far].mean():
-                raise ModelError(
-                    "the model uses edges that it remembers instead of the edge_index it is given, "
-                    "so it would ignore fakes and look robust. Build its layers with cached=False, "
-                    "and pass edge_index through to all of them"
-                )
 
     @staticmethod
     def _extended(graph: Graph, rows: Tensor, links: Tensor) -> Graph:

@@ -129,8 +129,6 @@ class GA2C(Attack):
         here = oracle.graph.width, oracle.clean.scores.shape[1]
         if trained != here:
             raise InputError(
-                "the GA2C policy is for {} columns and {} classes, but here there are {} and {}".format(
-                    *trained, *here
-                )
+                "the policy is for {} columns and {} classes, not {} and {}".format(*trained, *here)
             )
         return self._given.to(oracle.graph.x.device)

@@ -106,7 +106,7 @@ class EdgeSampler(nn.Module):
     def forward(
         self, encoded: Tensor, scene: Scene, state: State, roles: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Eq. 5's logits, before the prior: for nearby sites and earlier fakes, and for the pool."""
+        """Eq. 5's logits, before the prior: for near sites and earlier fakes, and for the pool."""
         target = encoded[scene.place(scene.targets)[state.centre]]
         wish = self.wish(torch.cat([target, state.fakes[:, -1], state.classes, state.progress], 1))
         near = torch.cat([encoded[scene.place(scene.sites)[state.centre]], state.fakes[:, :-1]], 1)

@@ -16,12 +16,14 @@ class Attack(ABC):
         access: The least access that it needs.
         queries: What it would like for each target. Under a cap, attacks share in this proportion.
         setup_queries: The same for training and probing.
+        refines: Whether it gets the evaded targets, in place of those still standing.
     """
 
     name: str
     access: Access = "labels"
     queries: int = 100
     setup_queries: int = 0
+    refines: bool = False
 
     @abstractmethod
     def run(self, oracle: Oracle, targets: Tensor) -> None:

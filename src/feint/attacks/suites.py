@@ -3,16 +3,29 @@
 from collections.abc import Callable, Sequence
 
 from feint.attacks.base import Attack
+from feint.attacks.baselines import BASELINES
 from feint.attacks.ga2c import GA2C
 from feint.attacks.random import Random
+from feint.attacks.search.labels import LabelSearch, Transfer
+from feint.attacks.search.scores import Gradient, Probing
+from feint.attacks.shrink import Shrink
 from feint.core.errors import InputError
 from feint.core.threat import Access, check_choice, grants
 
-BY_NAME: dict[str, Callable[[], Attack]] = {"random": Random, "ga2c": GA2C}
+BY_NAME: dict[str, Callable[[], Attack]] = {
+    **{attack.name: attack for attack in (Probing, Gradient, Transfer, LabelSearch, GA2C, Random)},
+    **BASELINES,
+}
 
 
 def standard_suite(access: Access) -> list[Attack]:
-    return [Random()] if access == "labels" else [GA2C(), Random()]
+    """From cheap to costly. Queries follow gradients, so that hidden gradients flatter no model."""
+    if access == "labels":
+        return [Transfer(), LabelSearch(), Shrink()]
+    warm_ga2c = GA2C()
+    warm_ga2c.queries, warm_ga2c.setup_queries = 18, 2000
+    by_scores = [Probing(), warm_ga2c, Shrink()]
+    return by_scores if access == "scores" else [Gradient(), *by_scores]
 
 
 def named_suite(given: Sequence[str | Attack], access: Access) -> list[Attack]:

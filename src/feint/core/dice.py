@@ -5,6 +5,8 @@ will not do. Each draw is instead a function of a key: the seed, mixed with the 
 """
 
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
@@ -40,6 +42,9 @@ class Dice:
             keys = _scramble(keys + (zlib.crc32(salt.encode()) if isinstance(salt, str) else salt))
         return Dice(keys, self._table)
 
+    def __getitem__(self, index: Tensor) -> "Dice":
+        return Dice(self.keys[index], self._table)
+
     def each(self, count: int) -> "Dice":
         """`count` new streams from each one, along a new last axis."""
         slots = torch.arange(count, device=self.keys.device)
@@ -63,6 +68,13 @@ class Dice:
     def generator(self) -> torch.Generator:
         """A CPU generator from a single stream, for work that does not involve the targets."""
         return torch.Generator().manual_seed(int(self.below(2**48)))
+
+    @contextmanager
+    def as_global_seed(self) -> Iterator[None]:
+        """For building torch modules, which draw their first weights from the global state."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(self.below(2**48)))
+            yield
 
     def shuffled(self, items: Tensor) -> Tensor:
         return items[torch.randperm(len(items), generator=self.generator()).to(items.device)]

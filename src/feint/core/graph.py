@@ -110,11 +110,22 @@ class Graph:
         return Sparse.of(self.x) if self.x.count_nonzero() < self.x.numel() / 5 else self.x.float()
 
     @cached_property
+    def edge_keys(self) -> Tensor:
+        """Each distinct edge as sink * size + source, sorted."""
+        return (self.edge_index[1] * self.size + self.edge_index[0]).unique()
+
+    @cached_property
     def undirected(self) -> bool:
-        source, sink = self.edge_index
-        return torch.equal(
-            (source * self.size + sink).unique(), (sink * self.size + source).unique()
-        )
+        backwards = self.edge_index[0] * self.size + self.edge_index[1]
+        return torch.equal(self.edge_keys, backwards.unique())
+
+    @cached_property
+    def smoothing(self) -> Sparse:
+        """A GCN's normalised adjacency, loops included."""
+        sources, sinks = torch.cat([self.edge_index, self.nodes.expand(2, -1)], 1)
+        degree, order = self.incoming.degree + 1, sinks.argsort(stable=True)
+        weights = (degree[sinks] * degree[sources]).rsqrt()
+        return Sparse(sources[order], weights[order], degree, self.size)
 
     @cached_property
     def incoming(self) -> Adjacency:

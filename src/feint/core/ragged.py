@@ -37,6 +37,13 @@ def lowest_of_each(groups: Tensor, values: Tensor) -> Tensor:
     return order[starts(groups[order].unique_consecutive(return_counts=True)[1])]
 
 
+def rank_within(groups: Tensor) -> Tensor:
+    """How many earlier items are in the same group as each item."""
+    ordered, order = groups.sort(stable=True)
+    ranks = indices(len(groups), groups) - torch.searchsorted(ordered, ordered)
+    return torch.empty_like(ranks).scatter_(0, order, ranks)
+
+
 def spans(costs: Tensor, budget: float) -> Iterator[slice]:
     """Consecutive slices that each cost at most `budget`, or else hold one item."""
     total = costs.double().cumsum(0)

@@ -20,8 +20,8 @@ from feint.oracle.oracle import Oracle
 from feint.oracle.paths import Path
 from feint.oracle.victim import Victim
 
-Progress = Callable[[str, int, int, int], None]
-"""Called with the attack's name, the targets it is done with, all of its targets, and queries."""
+Progress = Callable[[str, int, int, str], None]
+"""Called with the attack's name, the targets it is done with, all of its targets, and a remark."""
 
 
 class _OutOfTime(BaseException):
@@ -60,9 +60,9 @@ class Cascade:
         queries = _running_shares([attack.queries for attack in suite], threat.queries)
         setups = _running_shares([attack.setup_queries for attack in suite], threat.setup_queries)
         for number, attack in enumerate(suite):
-            targets = ledger.targets[(self.finder < 0) & ~ledger.failed]
+            targets = ledger.targets[((self.finder >= 0) == attack.refines) & ~ledger.failed]
             if not len(targets) or self.timed_out:
-                break
+                continue
             ledger.allowed, ledger.setup_allowed = queries[number], setups[number]
             oracle = Oracle(ledger, threat.access, dice.split(attack.name, number), notes)
             self._attack(attack, oracle, targets, progress)
@@ -71,13 +71,13 @@ class Cascade:
     def _attack(self, attack: Attack, oracle: Oracle, targets: Tensor, progress: Progress) -> None:
         def show() -> None:
             done = int((~oracle.standing(targets)).sum())
-            progress(attack.name, done, len(targets), self.ledger.total)
+            progress(attack.name, done, len(targets), f"{self.ledger.total:,} queries")
 
         self.ledger.on_query = show
         try:
             attack.run(oracle, targets.clone())
         except _OutOfTime:
-            self.timed_out = True
+            self.timed_out = not attack.refines
         except RuleError as error:
             raise RuleError(f"the attack {attack.name!r} broke the rules: {error}") from error
 
@@ -106,6 +106,7 @@ class Cascade:
         self.evasions[held], self._evasion_size[held] = claims[~refuted], ledger.claim_size[held]
         self.new_labels[held] = victim.labels(outputs[~refuted])
         ledger.claim_size.copy_(self._evasion_size)
+        ledger.claims[places] = self.evasions[places]
         return ledger.claimed
 
     def _check_time(self) -> None:

@@ -23,6 +23,10 @@ class Answers:
     flipped: Tensor
     _scores: Tensor | None
 
+    def __getitem__(self, index: Tensor) -> "Answers":
+        scores = None if self._scores is None else self._scores[index]
+        return Answers(self.labels[index], self.flipped[index], scores)
+
     @property
     def scores(self) -> Tensor:
         """(edits, classes), on the scale of logits."""
@@ -63,6 +67,10 @@ class Oracle:
     def standing(self, targets: Tensor) -> Tensor:
         """Which targets have not flipped and have queries left."""
         return ~self._ledger.claimed[self._ledger.places(targets)] & (self.left(targets) > 0)
+
+    def finds(self, targets: Tensor) -> Edits:
+        """The smallest edit that has flipped each target."""
+        return self._ledger.claims[self._ledger.places(targets)]
 
     def ask(self, edits: Edits) -> Answers:
         """Each edit costs its target one query. Edits with one wiring are fastest side by side."""

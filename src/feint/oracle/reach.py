@@ -69,8 +69,8 @@ def _refuse_remembered_edges(victim: Victim, graph: Graph, dice: Dice) -> None:
         ).sum() > graph.size / 100:
             raise ModelError(
                 "the model tells equal nodes apart when it is given no edges, so it remembers the "
-                "graph, and would ignore fakes and look robust. Build its layers with cached=False, "
-                "pass edge_index through to all of them, and use no embedding table"
+                "graph, and would ignore fakes and look robust. Build its layers with "
+                "cached=False, pass edge_index through to all of them, and use no embedding table"
             )
         return
 

@@ -5,16 +5,16 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress_bars(shown: bool) -> Iterator[Callable[[str, int, int, int], None]]:
-    """Yields a function of a stage's name, its targets done and in all, and the queries so far."""
+def progress_bars(shown: bool) -> Iterator[Callable[[str, int, int, str], None]]:
+    """Yields a function of a stage's name, how much of it is done and in all, and a remark."""
     if not shown:
-        yield lambda stage, done, total, queries: None
+        yield lambda stage, done, total, remark: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
     console = Console(stderr=True)
-    columns = BarColumn(), MofNCompleteColumn(), "{task.fields[queries]:,} queries"
+    columns = BarColumn(), MofNCompleteColumn(), "{task.fields[remark]}"
     stages: dict[str, TaskID] = {}
     with Progress(
         "{task.description}",
@@ -25,9 +25,9 @@ def progress_bars(shown: bool) -> Iterator[Callable[[str, int, int, int], None]]
         disable=not console.is_terminal,
     ) as bars:
 
-        def show(stage: str, done: int, total: int, queries: int) -> None:
+        def show(stage: str, done: int, total: int, remark: str) -> None:
             if stage not in stages:
-                stages[stage] = bars.add_task(stage, total=total, queries=queries)
-            bars.update(stages[stage], completed=done, queries=queries)
+                stages[stage] = bars.add_task(stage, total=total, remark=remark)
+            bars.update(stages[stage], completed=done, remark=remark)
 
         yield show

@@ -12,6 +12,7 @@ from feint.attacks.ga2c.policy import Policy
 from feint.attacks.ga2c.scene import Scene
 from feint.attacks.ga2c.settings import Settings
 from feint.core.dice import Dice
+from feint.core.edits import Edits, Rows
 from feint.core.errors import InputError
 from feint.core.ragged import indices, where
 from feint.oracle.oracle import Oracle
@@ -42,7 +43,7 @@ class GA2C(Attack):
     name = "ga2c"
     access = "scores"
     queries = 20
-    setup_queries = 400_000
+    setup_queries = 250_000
 
     def __init__(self, settings: Settings | None = None, *, policy: Policy | None = None) -> None:
         self.settings = settings or Settings()
@@ -52,7 +53,9 @@ class GA2C(Attack):
             self.setup_queries = 0
 
     def run(self, oracle: Oracle, targets: Tensor) -> None:
-        self.policy = policy = self._checked(oracle) if self._given else self.train(oracle)
+        self.policy = policy = (
+            self._checked(oracle) if self._given else self.train(oracle, oracle.setup_left)
+        )
         for group in targets.split(_TARGETS_AT_ONCE):
             attempt = 0
             while len(group := group[oracle.standing(group)]):
@@ -62,12 +65,20 @@ class GA2C(Attack):
                     episodes.play(oracle.ask, oracle.standing)
                 attempt += 1
 
+    def imagine(self, oracle: Oracle, targets: Tensor, rows: Rows | None = None) -> Edits:
+        """What the given policy would do if the victim's scores never moved. It costs no query."""
+        episodes = self._episodes(oracle, self._checked(oracle), targets, oracle.dice, noise=0)
+        episodes.play(lambda edits: oracle.clean[edits.targets], lambda nodes: nodes >= 0, rows)
+        return episodes.edits
+
     @torch.enable_grad()
-    def train(self, oracle: Oracle) -> Policy:
+    def train(self, oracle: Oracle, budget: int) -> Policy:
         """Algorithm 1, with early stopping. Returns the best policy seen."""
         settings, policy = self.settings, Policy.untrained(oracle, self.settings)
+        if "guide" in oracle.notes:
+            policy.generator.warm_start(oracle.notes["guide"].effects.mean(0), oracle.rules.rows)
         optimiser = torch.optim.Adam(policy.parameters(), settings.learning_rate, fused=True)
-        dice, budget = oracle.dice.split("train"), oracle.setup_left
+        dice, reserve = oracle.dice.split("train"), oracle.setup_left - budget
         longest = oracle.rules.nodes * oracle.rules.edges
         nodes = dice.shuffled(oracle.graph.nodes)
         held = min(_VALIDATION_NODES, len(nodes) // 4, budget // (10 * longest))
@@ -75,10 +86,10 @@ class GA2C(Attack):
         best, best_rate, stale, played = policy, -1.0, 0, 0
         self.curve = []
 
-        while stale < settings.patience:
+        while stale < settings.patience and len(self.curve) < settings.most_epochs:
             before = played
             for _ in range(settings.updates_per_epoch):
-                room = min(settings.batch, oracle.setup_left // longest - held)
+                room = min(settings.batch, (oracle.setup_left - reserve) // longest - held)
                 batch = nodes[dice.each(max(room, 0) // _EPISODES_PER_NODE).below(len(nodes))]
                 if not len(batch):
                     break
@@ -91,7 +102,9 @@ class GA2C(Attack):
                 break
             with torch.no_grad():
                 rate = self._rehearse(oracle, policy, held_out, dice.split(-1), 0.0).flipped
-            self.curve.append(Epoch(played, budget - oracle.setup_left, float(rate.float().mean())))
+            self.curve.append(
+                Epoch(played, budget + reserve - oracle.setup_left, float(rate.float().mean()))
+            )
             stale += 1
             if self.curve[-1].flip_rate > best_rate:
                 best, best_rate, stale = copy.deepcopy(policy), self.curve[-1].flip_rate, 0

@@ -13,7 +13,7 @@ from feint.attacks.ga2c.policy import FAKE, NEAR, NEIGHBOUR, TARGET, Policy, Sta
 from feint.attacks.ga2c.scene import Scene
 from feint.attacks.ga2c.settings import Settings
 from feint.core.dice import Dice
-from feint.core.edits import NO_LINK, Edits
+from feint.core.edits import NO_LINK, Edits, Rows
 from feint.core.ragged import find, indices
 from feint.core.words import Words
 from feint.oracle.oracle import Answers, Oracle
@@ -40,7 +40,7 @@ class Episodes:
         self._oracle, self._policy, self._settings, self._scene = oracle, policy, settings, scene
         self._centre, self._dice, self._noise = centre, dice, noise
         self._targets = scene.targets[centre]
-        self._edits = oracle.rules.blank(self._targets)
+        self.edits = oracle.rules.blank(self._targets)
         self._scores = oracle.clean.scores[self._targets]
         self._fakes = self._scores.new_zeros(len(centre), 0, policy.shape["hidden"])
         self._live = indices(len(centre), centre)
@@ -53,10 +53,16 @@ class Episodes:
         self._for_sampler = policy.sampler.encode(scene, policy.units, torch.cat(traits, 1))
         self._for_critic = policy.critic.encode(scene, policy.units)
 
-    def play(self, ask: Callable[[Edits], Answers], can_ask: Callable[[Tensor], Tensor]) -> None:
+    def play(
+        self,
+        ask: Callable[[Edits], Answers],
+        can_ask: Callable[[Tensor], Tensor],
+        rows: Rows | None = None,
+    ) -> None:
+        """Play to the end. Given `rows`, the fakes have those, and only the edges are drawn."""
         rules = self._oracle.rules
         for fake in range(rules.nodes):
-            self._generate(fake)
+            self._add_fake(fake, self._generate(fake) if rows is None else rows[self._live, fake])
             for slot in range(rules.edges):
                 self._wire(fake, slot, ask)
                 going = ~self.flipped[self._live] & can_ask(self._targets[self._live])
@@ -72,7 +78,7 @@ class Episodes:
         progress = torch.cat([degree, spent], 1)
         return State(self._centre[live], label, self._scores[live], self._fakes[live], progress)
 
-    def _generate(self, fake: int) -> None:
+    def _generate(self, fake: int) -> Rows:
         """Eq. 4: draw a row for the next fake."""
         settings, space, state = self._settings, self._oracle.rules.rows, self._state(fake, 0)
         usual, units = self._scene.usual_row[state.centre].float(), self._policy.units
@@ -95,17 +101,18 @@ class Episodes:
             count = drawn.sum(1)
             self.memory.feature_losses.append(losses.feature_loss(count, space.fewest, space.most))
             rows = space.top(log_odds.detach(), count.detach().long())
-            dense = rows.dense(space.width)
-            drawn = dense != 0
+            drawn = rows.dense(space.width) != 0
         else:  # For a table, a one sends a column to the top of its range, and a zero to the foot.
             rows = space.best(log_odds.detach())
-            dense = rows.dense(space.width)
-        self._edits.rows[self._live, fake] = rows
         surprise = binary_cross_entropy(chance, drawn.detach().float(), reduction="none").sum(1)
         value = self._policy.critic(self._for_critic, state)
         self.memory.steps.append(Step(self._live, -surprise, value, reward=None))
+        return rows
 
-        embedded = units.through(self._policy.sampler.row, dense.float()).relu()
+    def _add_fake(self, fake: int, rows: Rows) -> None:
+        self.edits.rows[self._live, fake] = rows
+        dense = rows.dense(self._oracle.graph.width).float()
+        embedded = self._policy.units.through(self._policy.sampler.row, dense).relu()
         column = embedded.new_zeros(len(self._centre), embedded.shape[1])
         self._fakes = torch.cat(
             [self._fakes, column.index_copy(0, self._live, embedded)[:, None]], 1
@@ -129,9 +136,9 @@ class Episodes:
         else:
             choice = log_chance.argmax(1, keepdim=True)
         end = torch.cat([ends, pool.expand(len(live), -1)], 1).gather(1, choice)
-        self._edits.links[live, fake, slot] = end.where(allowed.gather(1, choice), NO_LINK)[:, 0]
+        self.edits.links[live, fake, slot] = end.where(allowed.gather(1, choice), NO_LINK)[:, 0]
 
-        answers = ask(self._edits[live])
+        answers = ask(self.edits[live])
         reward = settings.flip_bonus * answers.flipped
         if settings.reward == "loss":
             reward = reward + losses.loss_gain(state.scores, answers.scores, state.label)
@@ -145,7 +152,7 @@ class Episodes:
         The last also covers the pool, which follows them in the sampler's logits.
         """
         scene, rules, size = self._scene, self._oracle.rules, self._oracle.graph.size
-        centre, edits = self._centre[self._live], self._edits[self._live]
+        centre, edits = self._centre[self._live], self.edits[self._live]
         fakes = size + indices(fake, centre).expand(len(centre), -1)
         ends = torch.cat([scene.sites[centre], fakes], 1)
         roles = torch.where(scene.is_neighbour[centre], NEIGHBOUR, NEAR)

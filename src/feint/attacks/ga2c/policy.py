@@ -15,7 +15,9 @@ from feint.attacks.ga2c.scene import Scene
 from feint.attacks.ga2c.settings import Settings
 from feint.core.errors import InputError
 from feint.core.sparse import Sparse
+from feint.core.table import Table
 from feint.core.weights import load_weights, save_weights
+from feint.core.words import Words
 from feint.oracle.oracle import Oracle
 
 _FORMAT, _VERSION = "ga2c-policy", 1
@@ -84,6 +86,20 @@ class NodeGenerator(nn.Module):
     def encode(self, scene: Scene, units: Units) -> Tensor:
         embedded = self.convolutions(scene, units)
         return torch.cat([scene.readout @ embedded, embedded[scene.place(scene.targets)]], 1)
+
+    @torch.no_grad()
+    def warm_start(self, effects: Tensor, space: Words | Table) -> None:
+        """Favour the columns known to raise the rival's score and to lower the target's own."""
+        effects = effects - effects.mean(1, keepdim=True)
+        if isinstance(space, Words):  # Scaled so that about a bag's worth of words are likely.
+            typical = effects.topk(min(space.entries, len(effects)), dim=0).values[-1].mean()
+            effects = effects * -self.words.bias.mean().clamp(max=-1) / typical.clamp(min=1e-12)
+        else:
+            effects = effects * (space.high - space.low).float()[:, None]
+            effects = 3 * effects / effects.abs().mean().clamp(min=1e-12)
+        self.words.weight[:, -2 * effects.shape[1] :] = (
+            torch.cat([-effects, effects], 1) / CLASS_GAIN
+        )
 
     def forward(self, encoded: Tensor, state: State) -> Tensor:
         """z_n: the chance of each word, before the neighbourhood prior."""

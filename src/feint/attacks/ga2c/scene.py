@@ -20,7 +20,8 @@ class Scene:
         sites: (targets, NEARBY_SITES) The nearby nodes that each target's fakes may link to.
         pool: Distant nodes that all fakes may link to.
         nodes: The nodes that get an embedding, sorted.
-        features: The rows of X that the first convolution reads.
+        inputs: The nodes that the first convolution reads, sorted.
+        features: Their rows of X.
         hops: The normalised adjacency of each convolution, from its inputs to its outputs.
         readout: Takes the mean embedding over each target and its neighbours.
         usual_row: (targets, columns) The mean row over each target and its neighbours.
@@ -47,7 +48,7 @@ class Scene:
                 0, Sparse(find(circle[used], inputs)[0], weights, used.sum(1), len(inputs))
             )
             outputs = inputs
-        self.features = graph.features[outputs]
+        self.inputs, self.features = outputs, graph.features[outputs]
 
     def place(self, nodes: Tensor) -> Tensor:
         """Where each node's embedding is."""

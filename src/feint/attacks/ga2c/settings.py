@@ -18,6 +18,7 @@ class Settings:
     batch: int = 256
     updates_per_epoch: int = 20
     patience: int = 5
+    most_epochs: int = 1000
     # The paper's ablations.
     gumbel: bool = True
     adjacency_prior: bool = True

@@ -1,0 +1,1 @@
+"""The standard suites' attacks: one search over rows and wiring, steered in three ways."""

@@ -1,0 +1,112 @@
+"""Hill climbing on rows and wiring, for all targets in step."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from feint.attacks.search.guide import Guide
+from feint.attacks.search.moves import OPENINGS, Lanes, opening, planned, varied
+from feint.core.dice import Dice
+from feint.core.edits import Edits
+from feint.core.ragged import indices, lowest_of_each, rank_within, where
+from feint.core.rules import Rules
+
+_LANES = 4
+_TRIES = 3
+
+
+class Judge(Protocol):
+    def left(self, targets: Tensor) -> Tensor:
+        """How many more edits it will judge for each target."""
+
+    def __call__(self, edits: Edits, rivals: Tensor) -> tuple[Tensor, Tensor | None]:
+        """How far each rival trails, and perhaps how each column of each fake would close that."""
+
+
+class Climb:
+    """Several lanes a target, each with its best edit. The laggards drop out as the budget goes."""
+
+    def __init__(
+        self, rules: Rules, guide: Guide, judge: Judge, targets: Tensor, dice: Dice
+    ) -> None:
+        self._rules, self._guide, self._judge, self._dice = rules, guide, judge, dice
+        rivals = guide.rivals(targets)[:, :_LANES]
+        self._width = rivals.shape[1]
+        self.lanes = Lanes.of(
+            rules, guide, targets.repeat_interleave(self._width), rivals.flatten()
+        )
+        self.gains = guide.gains(self.lanes.targets, self.lanes.rivals)[:, None]
+        self.best = rules.blank(self.lanes.targets)
+        self.best.rows[:] = rules.rows.best(self.gains[:, 0]).for_fakes(rules.nodes)
+        self.margin = torch.full_like(self.gains[:, 0, 0], torch.inf)
+        self._has_slopes = False
+
+    def run(self) -> None:
+        every = indices(len(self.margin), self.margin)
+        budget = self._judge.left(self.lanes.targets)
+        first, others = every[:: self._width], every[every % self._width > 0]
+        # Most targets fall to the first tries, so the other lanes wait for those.
+        for lanes, styles in [(first, OPENINGS[:2]), (others, OPENINGS[1:2])]:
+            self._open(lanes, styles)
+        self._open(self._leaders(every, 2), OPENINGS[2:])
+        lanes = self._affordable(self._leaders(every, 3))
+        if len(lanes):
+            self._try(lanes, planned(self._rules, self._guide, self.lanes[lanes], self.best[lanes]))
+        for turn in range(int(budget.max())):
+            left = self._judge.left(self.lanes.targets)
+            lanes = self._leaders(
+                where(left > 0), 1 + (left > 0.6 * budget) + (left > 0.85 * budget)
+            )
+            if not len(lanes):
+                return
+            self._vary(lanes.repeat_interleave(_TRIES), turn)
+
+    def _leaders(self, lanes: Tensor, count: Tensor | int) -> Tensor:
+        lanes = lanes[self.margin[lanes].argsort(stable=True)]
+        most = count[lanes] if isinstance(count, Tensor) else count
+        return lanes[rank_within(lanes // self._width) < most].sort().values
+
+    def _open(self, lanes: Tensor, styles: tuple[str, ...]) -> None:
+        for style in styles:
+            lanes = self._affordable(lanes)
+            edits = opening(self._rules, self.lanes[lanes], self.best.rows[lanes], style)
+            self._try(lanes, edits)
+
+    def _vary(self, lanes: Tensor, turn: int) -> None:
+        lanes = self._affordable(lanes)
+        ways, attempt = self.lanes[lanes], rank_within(lanes)
+        dice = self._dice.split(ways.targets, ways.rivals, turn, attempt)
+        reword = dice.chance(0.4)
+        edits = varied(self._rules, ways, self.best[lanes], self.gains[lanes], reword, dice)
+        if self._has_slopes:
+            steepest = reword & (attempt == 0)
+            edits.rows[steepest] = self._rules.rows.best(self.gains[lanes[steepest]])
+        self._try(lanes, edits)
+
+    def _affordable(self, lanes: Tensor) -> Tensor:
+        return lanes[
+            rank_within(lanes // self._width) < self._judge.left(self.lanes.targets[lanes])
+        ]
+
+    def _try(self, lanes: Tensor, edits: Edits) -> None:
+        old = self.best[lanes]
+        new = (edits.links != old.links).flatten(1).any(1) | (edits.like != old.like)
+        new |= (
+            (edits.rows.dense(self._rules.graph.width) != old.rows.dense(self._rules.graph.width))
+            .flatten(1)
+            .any(1)
+        )
+        lanes, edits = lanes[new], edits[where(new)]
+        if not len(lanes):
+            return
+        margins, slopes = self._judge(edits, self.lanes.rivals[lanes])
+        winners = lowest_of_each(lanes, margins)
+        winners = winners[margins[winners] <= self.margin[lanes[winners]]]
+        won = lanes[winners]
+        self.best[won], self.margin[won] = edits[winners], margins[winners]
+        if slopes is not None:
+            if not self._has_slopes:
+                self.gains, self._has_slopes = self.gains.repeat(1, self._rules.nodes, 1), True
+            slopes = slopes[winners].float()
+            self.gains[won] = slopes.where((slopes != 0).any(2, keepdim=True), self.gains[won])

@@ -12,7 +12,7 @@ from feint.render.progress import progress_bars
 def reproduce(
     out: Path, datasets: list[str], seeds: int, epochs: int, data_dir: Path | None
 ) -> str:
-    """Run the trials that `out` lacks, write the tables and figures there, and return the tables."""
+    """Run the trials that `out` lacks, and write the results there. Returns the tables."""
     trials = all_trials()
     with progress_bars(True) as show:
         for seed, dataset in product(range(seeds), datasets):

@@ -74,10 +74,8 @@ class _Generator(nn.Module):
 
 
 def _relaxed_top(logits: Tensor, count: int) -> Tensor:
-    """The top entries as ones, with a softmax's gradient."""
-    soft = count * logits.softmax(1)
-    hard = torch.zeros_like(logits).scatter_(1, logits.topk(count).indices, 1)
-    return hard + (soft - soft.detach())
+    """Shares between 0 and 1 that sum to at most `count`, and keep the order of the logits."""
+    return -torch.expm1(-count * logits.softmax(1))
 
 
 def _perceptron(*sizes: int) -> nn.Module:

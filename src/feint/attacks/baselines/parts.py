@@ -100,7 +100,7 @@ def relaxed(oracle: Oracle, shares: Tensor) -> Tensor:
     if isinstance(space, Table):
         return space.low.float().lerp(space.high.float(), shares)
     total = 1.0 if space.sums_to_one else space.weight * space.most
-    return total * shares / shares.sum(-1, keepdim=True).clamp(min=1e-12)
+    return total * shares / shares.sum(-1, keepdim=True).clamp(min=space.most)
 
 
 def rounded(oracle: Oracle, dense: Tensor) -> Rows:

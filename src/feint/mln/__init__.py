@@ -1,0 +1,23 @@
+"""Markov logic networks: read them in five dialects, find proved MAP states and marginals, learn."""
+
+from feint.mln.inference import marginals, most_probable
+from feint.mln.learning.learn import learn
+from feint.mln.program import Program
+from feint.mln.results import MapResult, Marginals
+from feint.mln.syntax.databases import parse_evidence
+from feint.mln.syntax.printing import program_text, write_program
+from feint.mln.syntax.programs import parse_program, read_program
+
+__all__ = [
+    "MapResult",
+    "Marginals",
+    "Program",
+    "learn",
+    "marginals",
+    "most_probable",
+    "parse_evidence",
+    "parse_program",
+    "program_text",
+    "read_program",
+    "write_program",
+]

@@ -1,0 +1,38 @@
+"""Names for the arrays that the engine passes around, and a few operations on them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+
+
+def lookup(wanted: Ints, among: Ints) -> tuple[Ints, Mask]:
+    """Where each wanted value stands in the sorted `among`, and whether it does."""
+    if not len(among):
+        return np.zeros_like(wanted), np.zeros(wanted.shape, bool)
+    place = np.minimum(np.searchsorted(among, wanted), len(among) - 1)
+    return place, among[place] == wanted
+
+
+def grouped(labels: Ints, count: int) -> list[Ints]:
+    """The positions of each label from 0 to `count`."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.cumsum(np.bincount(labels, minlength=count))[:-1]) if count else []
+
+
+def sums(groups: Ints, values: Floats, count: int) -> Floats:
+    return np.bincount(groups, values, count).astype(float)
+
+
+def starts(counts: Ints) -> Ints:
+    return np.cumsum(counts) - counts
+
+
+def unroll(counts: Ints) -> tuple[Ints, Ints]:
+    """For each item of lists with these lengths: the list it is in, and its place there."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) - starts(counts)[owner]

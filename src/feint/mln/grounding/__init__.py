@@ -1,0 +1,1 @@
+"""From first-order rules and evidence to a ground network."""

@@ -1,0 +1,216 @@
+"""A ground network: all that the solvers see.
+
+Atom a has the literals 2a, that it is false, and 2a + 1, that it is true. A term is a conjunction
+of literals with a cost, which a world pays if it makes them all true. So a clause of weight w is
+the term of its negated literals, at cost w, and a hard clause is that at infinite cost.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from feint.mln.arrays import Floats, Ints, Mask, grouped, sums
+
+OPEN = -1
+Matrix = Any  # A SciPy CSR array of ones, with a column for each literal.
+
+
+class Infeasible(Exception):
+    """No world keeps the hard rules."""
+
+
+def matrix(rows: Ints, literals: Ints, height: int, atoms: int) -> Matrix:
+    made = sparse.csr_array((np.ones(len(rows), np.float32), (rows, literals)), (height, 2 * atoms))
+    made.data[:] = 1
+    return made
+
+
+def entry_rows(lists: Matrix) -> Ints:
+    return np.repeat(np.arange(lists.shape[0]), np.diff(lists.indptr))
+
+
+def literal_truth(world: Mask) -> Floats:
+    return np.stack([~world, world], 1).ravel().astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Hard bounds on how many of each row's literals are true."""
+
+    literals: Matrix
+    least: Floats
+    most: Floats
+    origin: Ints
+
+    def __len__(self) -> int:
+        return len(self.least)
+
+    def __getitem__(self, rows: Ints | Mask) -> "Counts":
+        return Counts(self.literals[rows], self.least[rows], self.most[rows], self.origin[rows])
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.diff(self.literals.indptr)
+
+    def excess(self, totals: Floats) -> Floats:
+        return np.maximum(np.maximum(self.least - totals, totals - self.most), 0)
+
+
+@dataclass(frozen=True)
+class Network:
+    """`origin` numbers the line of the program that each term or count came from."""
+
+    terms: Matrix
+    cost: Floats
+    origin: Ints
+    counts: Counts
+
+    @property
+    def atoms(self) -> int:
+        return self.terms.shape[1] // 2
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.diff(self.terms.indptr)
+
+    @cached_property
+    def hard(self) -> Mask:
+        return np.isinf(self.cost)
+
+    def holding(self, world: Mask) -> Mask:
+        """Which terms the world makes true."""
+        return self.terms @ literal_truth(~world) == 0
+
+    def penalty(self, world: Mask) -> float:
+        """Infinite if the world breaks a hard rule."""
+        if self.counts.excess(self.counts.literals @ literal_truth(world)).any():
+            return np.inf
+        return float(self.cost[self.holding(world)].sum())
+
+    def keeping(self, terms: Ints | Mask, counts: Ints | Mask | None = None) -> "Network":
+        kept = self.counts if counts is None else self.counts[counts]
+        return Network(self.terms[terms], self.cost[terms], self.origin[terms], kept)
+
+    def on(self, atoms: Ints) -> "Network":
+        """With only these atoms, numbered anew. The literals of the others are struck out."""
+        literals = (2 * atoms[:, None] + [0, 1]).ravel()
+        counts = replace(self.counts, literals=self.counts.literals[:, literals])
+        return replace(self, terms=self.terms[:, literals], counts=counts)
+
+    def given(self, values: Ints) -> "Network":
+        """The network on the `OPEN` atoms. A term that the others make true stays, as an empty one."""
+        true = np.stack([values == 0, values == 1], 1).astype(np.float32)
+        met = self.counts.literals @ true.ravel()
+        counts = replace(self.counts, least=self.counts.least - met, most=self.counts.most - met)
+        alive = self.terms @ true[:, ::-1].ravel() == 0
+        rest = replace(self, counts=counts).keeping(alive).on(np.flatnonzero(values == OPEN))
+        counts = rest.counts
+        impossible = (counts.most < np.maximum(counts.least, 0)) | (counts.least > counts.sizes)
+        if (rest.hard & (rest.sizes == 0)).any() or impossible.any():
+            raise Infeasible
+        return replace(rest, counts=counts[(counts.least > 0) | (counts.most < counts.sizes)])
+
+    def merged(self) -> "Network":
+        """The same penalties, with one term for the constant, each atom and each pair of atoms.
+
+        An atom's term is on its being true. A pair's has a positive cost. Origins are lost.
+        """
+        size, soft, cost = self.atoms, ~self.hard, self.cost
+        first = self.terms.indptr[:-1]
+        single, double = soft & (self.sizes == 1), soft & (self.sizes == 2)
+        # A literal is base + slope * atom.
+        atom, sign = np.divmod(self.terms.indices[first[single]], 2)
+        constant = cost[soft & (self.sizes == 0)].sum() + cost[single] @ (1 - sign)
+        linear = sums(atom, cost[single] * (2 * sign - 1), size)
+        (a, a_sign), (b, b_sign) = (
+            np.divmod(self.terms.indices[first[double] + i], 2) for i in (0, 1)
+        )
+        a_slope, b_slope, both = 2 * a_sign - 1, 2 * b_sign - 1, cost[double]
+        constant += both @ ((1 - a_sign) * (1 - b_sign))
+        linear += sums(a, both * a_slope * (1 - b_sign), size) + sums(
+            b, both * b_slope * (1 - a_sign), size
+        )
+        pairs = sparse.csr_array(
+            (both * a_slope * b_slope, (np.minimum(a, b), np.maximum(a, b))), (size, size)
+        ).tocoo()
+        real = np.abs(pairs.data) > 1e-12
+        a, b, both = pairs.row[real], pairs.col[real], pairs.data[real]
+        linear += sums(a, np.minimum(both, 0), size)
+
+        units = np.flatnonzero(np.abs(linear) > 1e-12)
+        literals = np.concatenate(
+            [2 * units + 1, np.stack([2 * a + 1, 2 * b + (both > 0)], 1).ravel()]
+        )
+        rows = np.repeat(np.arange(1, 1 + len(units) + len(a)), [1] * len(units) + [2] * len(a))
+        others = ~soft | (self.sizes > 2)
+        terms = sparse.vstack(
+            [matrix(rows, literals, 1 + len(units) + len(a), size), self.terms[others]], "csr"
+        )
+        cost = np.concatenate([[constant], linear[units], np.abs(both), cost[others]])
+        return Network(terms, cost, np.zeros(len(cost), int), self.counts)
+
+    def components(self) -> Ints:
+        """A label for each atom, equal where terms or counts connect them."""
+        lists = sparse.vstack([self.terms, self.counts.literals], "csr")
+        atoms = lists.indices // 2
+        firsts = atoms[lists.indptr[entry_rows(lists)]]
+        links = sparse.coo_array(
+            (np.ones(len(atoms), bool), (firsts, atoms)), (self.atoms, self.atoms)
+        )
+        return connected_components(links, directed=False)[1]
+
+    def parts(self, labels: Ints) -> list[tuple[Ints, Ints, "Network"]]:
+        """For each label: its atoms, its terms, and their network. Empty terms are in none."""
+        count = int(labels.max(initial=-1)) + 1
+        order, ordered = np.argsort(labels, kind="stable"), np.sort(labels)
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+
+        def rows_by_label(lists: Matrix) -> list[Ints]:
+            rows = np.flatnonzero(np.diff(lists.indptr))
+            return [
+                rows[each]
+                for each in grouped(labels[lists.indices[lists.indptr[rows]] // 2], count)
+            ]
+
+        def local(lists: Matrix, atoms: int) -> Matrix:
+            literals = 2 * place[lists.indices // 2] + lists.indices % 2
+            return sparse.csr_array(
+                (lists.data, literals, lists.indptr), (lists.shape[0], 2 * atoms)
+            )
+
+        found = []
+        groups = (
+            grouped(labels, count),
+            rows_by_label(self.terms),
+            rows_by_label(self.counts.literals),
+        )
+        for atoms, terms, counts in zip(*groups, strict=True):
+            part = self.keeping(terms, counts)
+            kept = replace(part.counts, literals=local(part.counts.literals, len(atoms)))
+            found.append(
+                (atoms, terms, replace(part, terms=local(part.terms, len(atoms)), counts=kept))
+            )
+        return found
+
+
+def side_by_side(networks: Sequence[Network]) -> Network:
+    """One network of independent ones, whose atoms follow each other."""
+    counts = [network.counts for network in networks]
+    return Network(
+        sparse.block_diag([network.terms for network in networks], "csr"),
+        np.concatenate([network.cost for network in networks]),
+        np.concatenate([network.origin for network in networks]),
+        Counts(
+            sparse.block_diag([each.literals for each in counts], "csr"),
+            *(
+                np.concatenate([getattr(each, name) for each in counts])
+                for name in ("least", "most", "origin")
+            ),
+        ),
+    )

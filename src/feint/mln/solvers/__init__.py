@@ -1,0 +1,1 @@
+"""MAP states and marginals of a ground network."""

@@ -1,0 +1,1 @@
+"""Reading and writing the dialects of Alchemy, Tuffy, RockIt and pracmln."""

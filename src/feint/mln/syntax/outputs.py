@@ -1,0 +1,31 @@
+"""Result files, in each dialect's own layout."""
+
+from feint.mln.results import MapResult, Marginals
+
+_BAR = 30
+
+
+def map_text(result: MapResult, with_values: bool) -> str:
+    dialect = result.problem.dialect
+    if with_values or dialect.family == "pracmln":
+        return "".join(f"{atom} {truth:d}\n" for atom, truth in result.to_dict().items())
+    return "".join(f"{atom}\n" for atom in result.true_atoms(with_evidence=dialect.clausal))
+
+
+def marginals_text(result: Marginals, least: float) -> str:
+    layout = {
+        "alchemy": "{atom} {chance:.6g}\n",
+        "tuffy": "{chance:.4f}\t{atom}\n",
+        "rockit": "{chance:.6f}   {atom}\n",
+        "pracmln": "[{bar}] {percent:8.4f} % {atom}\n",
+    }[result.problem.dialect.family]
+    return "".join(
+        layout.format(
+            atom=atom,
+            chance=chance,
+            percent=100 * chance,
+            bar=("#" * round(_BAR * chance)).ljust(_BAR),
+        )
+        for atom, chance in result.to_dict().items()
+        if chance >= least
+    )

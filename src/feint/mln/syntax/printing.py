@@ -1,0 +1,120 @@
+"""Writing formulas and programs, so that they read back the same."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from feint.core.files import write_atomically
+from feint.mln.dialects import Dialect
+from feint.mln.logic import (
+    Atom,
+    Call,
+    Constant,
+    Exists,
+    Formula,
+    Joined,
+    Not,
+    Term,
+    Test,
+    Variable,
+    substituted,
+)
+from feint.mln.program import HARD, Instance, Predicate, Program, Rule
+from feint.mln.syntax.source import PathName
+from feint.mln.syntax.typing import disjuncts
+
+FORMAT_VERSION = 1
+
+
+def formula_text(node: Formula | Term, dialect: Dialect, nested: bool = False) -> str:
+    def shown(part: Formula | Term, nested: bool = True) -> str:
+        return formula_text(part, dialect, nested)
+
+    match node:
+        case Variable(name):
+            return name
+        case Constant(text):
+            return dialect.write(text)
+        case Call(name, (left, right)) if not name[0].isalpha() or name in ("AND", "OR"):
+            name = "=/=" if name == "!=" and dialect.name == "prac" else name
+            text = f"{shown(left)} {name} {shown(right)}"
+        case Atom(name, args) | Call(name, args):
+            return f"{name}({', '.join(shown(arg, False) for arg in args)})" if args else name
+        case Test(condition):
+            return (
+                f"[{shown(condition, False)}]"
+                if dialect.family == "tuffy"
+                else shown(condition, nested)
+            )
+        case Not(body):
+            return f"!{shown(body)}"
+        case Exists(variable, body):
+            inner = shown(body, False)
+            text = f"EXIST {variable.name} " + (inner if dialect.clausal else f"({inner})")
+        case Joined(connective, parts):
+            if dialect.clausal:
+                return " v ".join(map(shown, disjuncts(node)))
+            text = f" {connective} ".join(map(shown, parts))
+    return f"({text})" if nested else text
+
+
+def instance_text(rule: Rule, instance: Instance, dialect: Dialect) -> str:
+    """The formula of one line, without its weight."""
+    values: dict[Term, Term] = {v: Variable(f"+{v.name}") for v in rule.templates}
+    values |= zip(rule.parameters, map(Constant, instance.constants), strict=True)
+    text = formula_text(substituted(rule.formula, values), dialect)
+    if not (count := rule.count):
+        return text
+    relation = "=" if count.least == count.most else ">=" if count.least else "<="
+    bound = count.least if count.least or count.most == HARD else int(count.most)
+    relation = ">=" if count.most == HARD else relation
+    return f"|{', '.join(v.name for v in count.variables)}| {text} {relation} {bound}"
+
+
+def program_text(program: Program) -> str:
+    dialect, lines = (
+        program.dialect,
+        [f"// feint program, format {FORMAT_VERSION}, dialect {program.dialect.name}"],
+    )
+    if not dialect.clausal:
+        lines += [
+            f"{kind} = {{{', '.join(names)}}}" for kind, names in program.domains.items() if names
+        ]
+    lines += ["", *map(_declaration, program.predicates.values()), ""]
+    for rule in program.rules:
+        lines += _rule_lines(rule, dialect)
+    return "\n".join(lines) + "\n"
+
+
+def write_program(program: Program, path: PathName) -> None:
+    write_atomically(Path(path), program_text(program))
+
+
+def _declaration(predicate: Predicate) -> str:
+    if predicate.is_function:
+        return f"{predicate.types[0]} {predicate.name}({', '.join(predicate.types[1:])})"
+    mark = "?" if predicate.optional else "!"
+    types = (kind + mark * (i in predicate.exclusive) for i, kind in enumerate(predicate.types))
+    return f"{'*' * predicate.closed}{predicate.name}({', '.join(types)})"
+
+
+def _rule_lines(rule: Rule, dialect: Dialect) -> Iterator[str]:
+    for instance in rule.instances:
+        text = instance_text(rule, instance, dialect)
+        if rule.count or rule.hard:
+            yield text + "." * (not rule.count)
+            continue
+        if rule.scale:
+            yield f"{rule.scale.name}: {text}"
+            continue
+        assert not callable(instance.weight)
+        # RockIt reads no exponents.
+        weight = np.format_float_positional(round(instance.weight, 9) + 0.0, trim="0")
+        if rule.frozen:
+            frozen = {"alchemy": "{}.", "tuffy": "@{}", "pracmln": "#fixweight\n{}"}
+            weight = frozen.get(dialect.family, "{}").format(weight)
+        if instance.utility:
+            weight += f":{instance.utility!r}"
+        keep_whole = rule.whole and dialect.family == "alchemy"
+        yield f"{weight}  [{text}]" if keep_whole else f"{weight}  {text}"

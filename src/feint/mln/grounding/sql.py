@@ -271,7 +271,9 @@ class Query:
             )
             return {"code": np.arange(len(constants)), "value": values}
 
-        name = self._database.relation((self._knowledge.numbering, variable.type, as_number), columns)
+        name = self._database.relation(
+            (self._knowledge.numbering, variable.type, as_number), columns
+        )
         alias = f"s{len(self._domains)}"
         self._domains.append(f"{name} {alias}")
         self._where.append(f"{alias}.code = {code}")

@@ -1,0 +1,85 @@
+"""Ground solvers on random networks, against enumeration."""
+
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from feint.mln.network import OPEN, Counts, Infeasible, Network, matrix
+from feint.mln.solvers.best import best_world
+from feint.mln.solvers.distribution import Distribution
+from feint.mln.solvers.roof import roof_dual
+
+SIZE = 9
+WORLDS = np.array(list(product([False, True], repeat=SIZE)))
+
+
+def random_network(seed, longest=4, hard=0.08):
+    """The network, and each world's penalty worked out apart from it."""
+    random = np.random.default_rng(seed)
+
+    def literals(size):
+        return 2 * random.choice(SIZE, size, replace=False) + random.integers(2, size=size)
+
+    def true(lists):
+        return [(WORLDS[:, each // 2] == each % 2).sum(1) for each in lists]
+
+    def packed(lists):
+        rows = np.repeat(np.arange(len(lists)), [len(each) for each in lists])
+        return matrix(rows, np.concatenate([rows[:0], *lists]), len(lists), SIZE)
+
+    terms = [literals(random.integers(1, longest + 1)) for _ in range(random.integers(5, 25))]
+    cost = np.where(random.random(len(terms)) < hard, np.inf, random.normal(0, 1.2, len(terms)))
+    if seed % 2:
+        clique = [np.array(pair) for pair in combinations(literals(4) | 1, 2)]
+        terms, cost = terms + clique, np.append(cost.round(1), [0.7] * 6)
+    groups = [literals(3) | (seed % 5 > 0) for _ in range(random.integers(3) * (longest > 2))]
+    least = random.integers(2, size=len(groups)).astype(float)
+    most = random.choice([1.0, 1.0, 2.0], len(groups))
+    penalties = sum(
+        np.where(n == len(t), c, 0) for n, t, c in zip(true(terms), terms, cost, strict=True)
+    )
+    for n, low, high in zip(true(groups), least, most, strict=True):
+        penalties[(n < low) | (n > high)] = np.inf
+    counts = Counts(packed(groups), least, most, np.zeros(len(groups), int))
+    return Network(packed(terms), cost, np.zeros(len(cost), int), counts), penalties
+
+
+@settings(max_examples=200)
+@given(seed=st.integers(0, 10**6), longest=st.sampled_from([2, 4]))
+def test_the_best_world_and_the_roof(seed, longest):
+    network, penalties = random_network(seed, longest)
+    if np.isinf(penalties.min()):
+        with pytest.raises(Infeasible):
+            best_world(network)
+        return
+    best = best_world(network)
+    assert (best.penalty, best.bound) == pytest.approx((penalties.min(),) * 2, abs=1e-6)
+    values, floor = roof_dual(network.merged())
+    assert floor <= penalties.min() + 1e-7
+    agreeing = ((values == WORLDS) | (values == OPEN)).all(1)
+    assert penalties[agreeing].min() == pytest.approx(penalties.min())
+
+
+@settings(max_examples=100)
+@given(seed=st.integers(0, 10**6))
+def test_elimination(seed):
+    network, penalties = random_network(seed)
+    if np.isinf(penalties.min()):
+        with pytest.raises(Infeasible):
+            Distribution(network).expect()
+        return
+    found, weights = Distribution(network).expect(), np.exp(-penalties)
+    assert found.atoms == pytest.approx(weights @ WORLDS / weights.sum())
+    assert found.log_total == pytest.approx(np.log(weights.sum()))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_mc_sat_lands_within_its_error(seed):
+    network, penalties = random_network(seed, hard=0.15)
+    distribution, weights = Distribution(network, most_cells=-1), np.exp(-penalties)
+    found = distribution.expect(steps=500, burn_in=50)
+    assert distribution.sampled.any() and found.errors.max() < 0.03
+    assert (abs(found.atoms - weights @ WORLDS / weights.sum()) <= 4.5 * found.errors + 1e-3).all()

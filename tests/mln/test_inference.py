@@ -100,7 +100,8 @@ def test_only_pracmlns_standard_grammar_binds_v_tighter():
 
 
 def test_functions_and_arithmetic():
-    text = "n = {1,...,3}\nn Twin(n)\nP(n)\nQ(n)\n1 P(x) => Q(Twin(x))\n2 P(x) => Q(x + 1)\n4 P(x) ^ x > y => Q(y)"
+    text = "n = {1,...,3}\nn Twin(n)\nP(n)\nQ(n)\n"
+    text += "1 P(x) => Q(Twin(x))\n2 P(x) => Q(x + 1)\n4 P(x) ^ x > y => Q(y)"
     found = chances(text, "P(2)\nP(3)\n3 = Twin(2)", "Q")
     assert found == {"Q(1)": sigmoid(8), "Q(2)": sigmoid(4), "Q(3)": sigmoid(3)}
 

@@ -80,6 +80,6 @@ def test_elimination(seed):
 def test_mc_sat_lands_within_its_error(seed):
     network, penalties = random_network(seed, hard=0.15)
     distribution, weights = Distribution(network, most_cells=-1), np.exp(-penalties)
-    found = distribution.expect(steps=500, burn_in=50)
+    found = distribution.expect()
     assert distribution.sampled.any() and found.errors.max() < 0.03
     assert (abs(found.atoms - weights @ WORLDS / weights.sum()) <= 4.5 * found.errors + 1e-3).all()

@@ -43,7 +43,7 @@ HEAD = "P(t)\nR(t, u)\n"
     ],
 )
 def test_a_bad_program(dialect, line, cause):
-    with pytest.raises(InputError, match="^<program>:3: ") as error:
+    with pytest.raises(InputError, match=r"^<program>:3: ") as error:
         mln.most_probable(mln.parse_program(f"{HEAD}{line}\nt = {{A}}", dialect))
     assert cause in str(error.value)
 
@@ -67,7 +67,7 @@ def test_a_bad_program(dialect, line, cause):
 )
 def test_bad_evidence(dialect, line, cause):
     program = mln.parse_program(HEAD + "K(t, u!)\nN(float_)", dialect)
-    with pytest.raises(InputError, match="^<evidence>:3: ") as error:
+    with pytest.raises(InputError, match=r"^<evidence>:3: ") as error:
         mln.most_probable(program, mln.parse_evidence(program, f"P(A)\nK(A, B)\n{line}"))
     assert cause in str(error.value)
 

@@ -85,7 +85,7 @@ FLAGS = [
         "-maxSeconds -timeout --time-limit",
         "time_limit",
         "infer",
-        "Seconds to search or sample (45). 0 or less: no limit.",
+        "Seconds to search or sample (40). 0 or less: no limit.",
         _number,
     ),
     Flag("-gap", "gap", "infer", "MAP stops within this share of its bound.", _number),

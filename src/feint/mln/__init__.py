@@ -1,4 +1,4 @@
-"""Markov logic networks: read them in five dialects, find proved MAP states and marginals, learn."""
+"""Markov logic networks: five dialects, proved MAP states, marginals and weight learning."""
 
 from feint.mln.inference import marginals, most_probable
 from feint.mln.learning.learn import learn

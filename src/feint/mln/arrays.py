@@ -24,7 +24,7 @@ def grouped(labels: Ints, count: int) -> list[Ints]:
     return np.split(order, np.cumsum(np.bincount(labels, minlength=count))[:-1]) if count else []
 
 
-def sums(groups: Ints, values: Floats, count: int) -> Floats:
+def sums(groups: Ints, values: Floats | Ints, count: int) -> Floats:
     return np.bincount(groups, values, count).astype(float)
 
 

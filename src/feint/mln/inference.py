@@ -18,7 +18,7 @@ from feint.mln.solvers.cutting import search
 from feint.mln.solvers.distribution import Distribution
 from feint.mln.syntax.databases import Source, one_database
 
-TIME_LIMIT = 45.0
+TIME_LIMIT = 40.0
 """Seconds. Inference is NP-hard, so by default it ends with what it has, and says so."""
 
 

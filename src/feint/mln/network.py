@@ -103,7 +103,7 @@ class Network:
         return replace(self, terms=self.terms[:, literals], counts=counts)
 
     def given(self, values: Ints) -> "Network":
-        """The network on the `OPEN` atoms. A term that the others make true stays, as an empty one."""
+        """The network on the `OPEN` atoms. A term that the others make true stays, empty."""
         true = np.stack([values == 0, values == 1], 1).astype(np.float32)
         met = self.counts.literals @ true.ravel()
         counts = replace(self.counts, least=self.counts.least - met, most=self.counts.most - met)

@@ -44,7 +44,7 @@ class Grounder:
 
     Args:
         lazy: Whether large rules may wait for `add_violated`.
-        by_instance: Whether each term keeps to one instance and leaves out its weight, for learning.
+        by_instance: Whether each term keeps to one instance and omits its weight, for learning.
         about: If given, rules that mention none of these predicates are left out.
     """
 
@@ -99,7 +99,10 @@ class Grounder:
         lists = matrix(terms.rows, own + terms.literals % 2, len(terms.origin), len(ids))
         bounded = matrix(counts.rows, counted + counts.literals % 2, len(counts.origin), len(ids))
         network = Network(
-            lists, terms.values, terms.origin, Counts(bounded, *counts.values.T, counts.origin)
+            lists,
+            terms.values,
+            terms.origin,
+            Counts(bounded, counts.values[:, 0], counts.values[:, 1], counts.origin),
         )
         rows, possible = entry_rows(lists), terms.values != 0
         possible[rows[1:][(np.diff(lists.indices // 2) == 0) & (np.diff(rows) == 0)]] = False
@@ -163,8 +166,8 @@ class Grounder:
             rule = pattern.rule
             raise InputError(
                 f"{rule.place}: {instance_text(rule, rule.instances[0], self._knowledge.dialect)} "
-                f"has about {size:.1e} groundings, which cannot fit. Close a predicate, or give the "
-                "formula a closed one that narrows it"
+                f"has about {size:.1e} groundings, which cannot fit. Close a predicate, or give "
+                "the formula a closed one that narrows it"
             )
 
     def _ground(
@@ -179,9 +182,10 @@ class Grounder:
         )
         *ids, origin, cost = (np.asarray(column) for column in found.values())
         cost = cost * pattern.factor * query.multiplicity
-        columns, alive = [np.zeros((len(cost), 0), np.int64)], cost != 0
+        columns: list[Ints] = [np.zeros((len(cost), 0), np.int64)]
+        alive = cost != 0
         for (literal, _), column in zip(query.open + query.spread, ids, strict=True):
-            atoms = column.astype(np.int64)[:, None]
+            atoms: Ints = column.astype(np.int64)[:, None]
             if literal.every:
                 atoms, possible = self._spread(literal, atoms)
                 alive &= possible
@@ -230,8 +234,11 @@ class Grounder:
             assert isinstance(literal.atom, Atom)
             states = knowledge.table(literal.atom.predicate).state_of(ids)
             entries.append(np.stack([rows.ravel(), 2 * ids + literal.positive, states], 1))
+        rows, literals, states = np.unique(np.vstack(entries), axis=0).T
         self._add_bounds(
-            *np.unique(np.vstack(entries), axis=0).T,
+            rows,
+            literals,
+            states,
             first + groups[:, 0],
             (rule.count.least, rule.count.most),
         )

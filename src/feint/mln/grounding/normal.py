@@ -267,8 +267,8 @@ def _give_up(formula: Exists) -> Formula:
 def _check_size(cases: int) -> None:
     if cases > MOST_CASES:
         raise ValueError(
-            f"this formula makes over {MOST_CASES} clauses. Split it up or, in the alchemy dialect, "
-            "keep it whole with [ ... ]"
+            f"this formula makes over {MOST_CASES} clauses. Split it up or, in the alchemy "
+            "dialect, keep it whole with [ ... ]"
         )
 
 

@@ -124,7 +124,8 @@ class Query:
                 size *= group[0][2]
                 continue
             conditions = " AND ".join(condition for each in group for condition in each[3])
-            sql = f"SELECT count(*) AS n FROM {', '.join(each[0] for each in group)} WHERE {conditions}"
+            sources = ", ".join(each[0] for each in group)
+            sql = f"SELECT count(*) AS n FROM {sources} WHERE {conditions}"
             size *= float(self._database.columns(sql)["n"][0])
         return size
 

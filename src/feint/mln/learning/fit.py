@@ -1,6 +1,6 @@
 """Minimising a loss under a Gaussian prior."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -30,14 +30,14 @@ def fit(
         weights[free] = values
         value, gradient = likelihood.loss(weights)
         away = (values - mean[free]) / deviation
-        return value + away @ away / 2, gradient[free] + away / deviation
+        return value + float(away @ away) / 2, gradient[free] + away / deviation
 
     if not free.any():
         return weights
     if likelihood.exact:
         from scipy.optimize import minimize  # Slow to import, and inference does not need it.
 
-        options = {"maxiter": iterations, "ftol": 1e-13, "gtol": 1e-7}
+        options: Any = {"maxiter": iterations, "ftol": 1e-13, "gtol": 1e-7}
         weights[free] = minimize(loss, start[free], jac=True, method="L-BFGS-B", options=options).x
         return weights
     values, steps = start[free], _SAMPLED_STEPS * iterations

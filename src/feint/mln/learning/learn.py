@@ -172,7 +172,8 @@ def _examples(
             values[own] = np.where(states == UNKNOWN, OPEN, states)
         if method == "pseudo" and (values == OPEN).any():
             raise InputError(
-                "pseudo-likelihood cannot weigh an EXIST over more than a clause; use conditional likelihood (-d)"
+                "pseudo-likelihood cannot weigh an EXIST over more than a clause; "
+                "use conditional likelihood (-d)"
             )
         try:
             network.given(values)

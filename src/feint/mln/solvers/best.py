@@ -80,7 +80,7 @@ def _solve_part(
     for start in (False, True):
         if start:
             now = time.monotonic()
-            world = walk.search(world, now + min((deadline - now) / 4, 5 * _QUICK_SECONDS), _KICKS)
+            world = walk.search(world, now + min((deadline - now) / 4, _QUICK_SECONDS), _KICKS)
         if (seconds := deadline - time.monotonic()) <= 0:
             continue
         outcome = program.solve(

@@ -14,7 +14,7 @@ from feint.mln.solvers.presolve import forced, reduced
 
 @dataclass(frozen=True)
 class Expectation:
-    """Probabilities of the atoms, with standard errors, and of the terms of `Distribution.network`."""
+    """Probabilities of atoms, with standard errors, and of `Distribution.network`'s terms."""
 
     atoms: Floats
     errors: Floats

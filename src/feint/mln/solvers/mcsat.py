@@ -1,8 +1,8 @@
 """MC-SAT, on many chains at once.
 
 Each step keeps a random set of the soft rows as they are, as MC-SAT does. In place of SampleSAT,
-which is only roughly uniform, a random part of the variables then makes a reversible excursion
-that may break those rows. Each independent region keeps its excursion only if it ends unbroken,
+which is only roughly uniform, a random part of the variables then makes a reversible move
+that may break those rows. Each independent region keeps its move only if it ends unbroken,
 so the chain has exactly the network's distribution.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from feint.mln.arrays import Floats, Ints, starts, sums
+from feint.mln.arrays import Floats, Ints, Mask, starts, sums
 from feint.mln.solvers.best import best_world
 from feint.mln.solvers.factors import Factors
 from feint.mln.solvers.walk import Walk
@@ -126,25 +126,33 @@ class Sampler:
         loose = np.flatnonzero(free & ~region.tied)
         new[loose] = drawn(loose)
         tied, labels = np.flatnonzero(region.tied), region.labels()
-        if random.random() < 0.25:  # Turning a whole region over crosses what strong ties divide.
+        refused = np.zeros(state.size, bool)
+        if (
+            move := random.random()
+        ) < 0.2:  # Turning a whole region over crosses what strong ties divide.
             new[tied] = np.where(widths[tied] == 2, 1 - old[tied], old[tied])
             rise = fields[first_slot[tied] + new[tied]] - fields[first_slot[tied] + old[tied]]
             refused = sums(labels[tied], rise, state.size) > random.standard_exponential(state.size)
             refused |= random.random(state.size) < 0.5
+        elif move < 0.6:  # A small region can simply be drawn afresh until it is unbroken.
+            for _ in range(_MOVES):
+                tried = old.copy()
+                tried[tied] = drawn(tied)
+                new = np.where(region.tied & ~region.broken(tried, labels)[labels], tried, new)
         else:
-            coldness, refused = random.choice([1.0, 2.5, 50.0]), np.zeros(state.size, bool)
+            coldness = random.choice([1.0, 2.5, 50.0])
             for _ in range(_MOVES):
                 movers, tried = region.apart(random), new.copy()
                 tried[movers] = drawn(movers)
                 rise = coldness * region.rises(new, tried)[movers]
                 taken = movers[rise <= random.standard_exponential(len(movers))]
                 new[taken] = tried[taken]
-        refused[labels[region.broken(new)]] = True
+        refused |= region.broken(new, labels)
         self._state = np.where(region.tied & refused[labels], old, new).reshape(state.shape)
 
 
 class _Region:
-    """The rows that bind the free variables in one step. Each argument but the bounds is by piece."""
+    """The rows that bind the free variables in one step. Rows and variables are by piece."""
 
     def __init__(
         self,
@@ -181,9 +189,10 @@ class _Region:
             self._variable, (self._excess(tried) - self._excess(state))[self._row], self._size
         )
 
-    def broken(self, state: Ints) -> Ints:
-        """A variable of each broken row."""
-        return self._variable[self._first_piece[self._excess(state) > 0]]
+    def broken(self, state: Ints, labels: Ints) -> Mask:
+        """Which labels have a broken row."""
+        variables = self._variable[self._first_piece[self._excess(state) > 0]]
+        return np.bincount(labels[variables], minlength=self._size) > 0
 
     def _excess(self, state: Ints) -> Floats:
         totals = sums(

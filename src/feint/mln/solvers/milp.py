@@ -24,7 +24,7 @@ class Program:
 
     def __init__(self, atoms: int) -> None:
         self.atoms, self.offset = atoms, 0.0
-        self._costs = [np.zeros(atoms)]
+        self._costs: list[Floats] = [np.zeros(atoms)]
         self._rows: list[tuple[Matrix, Floats, Floats]] = []
 
     def columns(self, costs: Floats) -> Ints:
@@ -46,7 +46,7 @@ class Program:
         most: Floats | float,
         minus: tuple[Ints, Ints] | None = None,
     ) -> None:
-        """Bound each row's true literals, less the variables that `minus` gives by row and column."""
+        """Bound each row's true literals, less the variables in `minus`, by row and column."""
         rows, sign = entry_rows(lists), lists.indices % 2
         base = np.bincount(rows, 1 - sign, lists.shape[0])
         extra_rows, extra_columns = minus or (rows[:0], rows[:0])

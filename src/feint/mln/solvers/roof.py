@@ -32,10 +32,10 @@ def roof_dual(network: Network) -> tuple[Ints, float]:
 
 
 def _implications(network: Network) -> tuple[Matrix, float, Ints]:
-    """The arcs, the constant beside them, and the literals that could harm what they leave out."""
+    """The arcs, the constant beside them, and the literals that may harm what is left out."""
     cost, sizes, terms = softened(network)[0], network.sizes, network.terms
     first, single, double = terms.indptr[:-1], sizes == 1, (sizes == 2) & (cost > 0)
-    # A long reward c * l1 * l2 ... is the least, over a new atom z, of c * z - sum of c * z * not-li.
+    # A long reward c * l1 * l2 ... is the least, over a new atom z, of c * z * (1 - false ones).
     long = (sizes >= 2) & (cost < 0)
     rewards, helpers = terms[long], 2 * (network.atoms + np.arange(long.sum())) + 1
     true = 2 * (network.atoms + len(helpers)) + 1

@@ -15,7 +15,7 @@ from feint.mln.logic import Atom, Variable
 from feint.mln.program import Instance, Program, Rule
 from feint.mln.syntax.programs import DOMAIN, domain_constants
 from feint.mln.syntax.rules import ARGUMENT
-from feint.mln.syntax.source import PathName, at, read_text, without_comments
+from feint.mln.syntax.source import PathName, at, listed, read_text, without_comments
 
 Source = PathName | Mapping[str, Any] | Evidence
 """A file, data frames by predicate, or evidence already read."""
@@ -33,21 +33,20 @@ _Row = tuple[int, str, str]  # A line's number, its sign and its arguments.
 def databases(program: Program, sources: Source | Sequence[Source] | None) -> list[Evidence]:
     """One database a source, except that pracmln's `---` lines split a file into several."""
     found: list[Evidence] = []
-    for source in sources if isinstance(sources, list | tuple) else [sources]:
+    for source in listed(sources):
         if isinstance(source, Mapping):
             found.append(Evidence.from_frames(program, source))
         elif isinstance(source, Evidence):
             found.append(source)
-        elif source is not None:
+        else:
             found += _parse(program, read_text(source), str(source))
     return found
 
 
 def one_database(program: Program, sources: Source | Sequence[Source] | None) -> Evidence:
     """The sources merged, with any evidence that the program includes."""
-    listed = [*program.databases, *(sources if isinstance(sources, list | tuple) else [sources])]
     parts = []
-    for source in listed:
+    for source in [*program.databases, *listed(sources)]:
         if len(found := databases(program, source)) > 1:
             raise InputError(f"{source}: it holds {len(found)} databases, but inference takes one")
         parts += found
@@ -155,7 +154,7 @@ def _facts(program: Program, name: str, predicate: str, rows: list[_Row]) -> Fac
             if dialect.variable.fullmatch(token):
                 raise InputError(
                     f"{name}:{numbers[tokens.index(token) // arity]}: {token} is a variable, but "
-                    f"evidence takes constants; in the {dialect.name} dialect, capitalise or quote it"
+                    f"evidence takes constants; in {dialect.name}, capitalise or quote it"
                 )
     elif '"' in together:
         tokens = list(map(dialect.read, tokens))

@@ -1,4 +1,4 @@
-"""The grammar of formulas. Names are told apart afterwards, so that errors can say what is wrong."""
+"""The grammar of formulas. Names are told apart afterwards, so that errors can be specific."""
 
 from functools import cache
 from typing import Any

@@ -11,7 +11,7 @@ from feint.mln.program import MOST_EXPANSIONS, Predicate, Program
 from feint.mln.syntax import weights
 from feint.mln.syntax.printing import FORMAT_VERSION
 from feint.mln.syntax.rules import ARGUMENT, RuleReader
-from feint.mln.syntax.source import PathName, at, read_text, without_comments
+from feint.mln.syntax.source import PathName, at, listed, read_text, without_comments
 
 DOMAIN = re.compile(r"([\w'-]+)\s*=\s*\{(.*)\}")
 _NAME = r"[^\W\d][\w'-]*"
@@ -41,7 +41,7 @@ def read_program(paths: PathName | Sequence[PathName], dialect: str | None = Non
     Without a `dialect` it is Alchemy's, and a file that is plainly another's is refused.
     """
     reader = _Reader(dialect)
-    for path in paths if isinstance(paths, list | tuple) else [paths]:
+    for path in listed(paths):
         reader.file(Path(path))
     return reader.program
 
@@ -158,13 +158,13 @@ class _Reader:
         if not (found := _DECLARATION.fullmatch(line)):
             return False
         star, result, name, listing = found.groups()
-        listed = (
+        parts = (
             [_TYPE.fullmatch(each.strip()) for each in listing.split(",")]
             if listing and listing.strip()
             else []
         )
-        types = [each for each in listed if each]
-        if len(types) < len(listed) or (result and self._dialect.family != "alchemy"):
+        types = [each for each in parts if each]
+        if len(types) < len(parts) or (result and self._dialect.family != "alchemy"):
             return False
         marks = {i: each[2] for i, each in enumerate(types) if each[2]}
         predicate = Predicate(

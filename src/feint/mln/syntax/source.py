@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
+from typing import Any
 
 from feint.core.errors import InputError
 from feint.mln.dialects import STRING
@@ -13,6 +14,11 @@ from feint.mln.dialects import STRING
 PathName = str | PathLike[str]
 MOST_CHARACTERS = 2**30
 _STRING_OR_COMMENT = re.compile(rf"({STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+
+
+def listed(given: object) -> list[Any]:
+    """None, one or several, as a list."""
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
 def read_text(path: PathName) -> str:

@@ -113,7 +113,7 @@ class Typer:
         ]
 
     def _type_by_equality(self, body: Formula, variable: Variable) -> str:
-        """A variable that is no predicate's argument takes the type of one that it is tested with."""
+        """A variable that is no predicate's argument takes the type of what it is tested with."""
         for node in walk(body):
             if isinstance(node, Test | Call) and variable in (others := free_variables(node)):
                 for term, kind in typed_arguments(self._program, body):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from feint.cli.games import game, webspam
 from feint.cli.mln_flags import Settings, help_text
 from feint.core.errors import InputError
 from feint.core.files import write_atomically
@@ -15,7 +16,9 @@ from feint.core.files import write_atomically
 if TYPE_CHECKING:
     from feint.mln import Program
 
-app = typer.Typer(no_args_is_help=True, help="Markov logic: inference and weight learning.")
+app = typer.Typer(no_args_is_help=True, help="Markov logic: inference, weight learning and games.")
+app.command()(game)
+app.command()(webspam)
 _RAW = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
@@ -44,13 +47,18 @@ def _infer(settings: Settings) -> None:
     program, query, evidence = _inputs(settings)
     if not query and program.dialect.family in ("alchemy", "tuffy"):
         raise InputError("say what to query, with -q or -f")
-    modes = settings.given("true_atoms", "all_atoms", "marginals", "other_sampler", "dual")
+    modes = settings.given(
+        "true_atoms", "all_atoms", "marginals", "other_sampler", "dual", "decision"
+    )
     if len(modes) > 1:
-        raise InputError("give one of -m, -a, -ms and -dual")
+        raise InputError("give one of -m, -a, -ms, -dual and -decision")
     mode = next(iter(modes), "true_atoms" if program.dialect.clausal else "marginals")
     options = settings.given("closed", "opened", "query_evidence", "time_limit", "seed")
     if options.get("time_limit", 1) <= 0:
         options["time_limit"] = None
+    if mode == "decision":
+        _decide(settings, program, query, evidence, options)
+        return
     if "closed" not in options and settings.take("close_all"):
         options["closed"] = True
     best, chances = (
@@ -77,9 +85,33 @@ def _infer(settings: Settings) -> None:
         print(marginals)
 
 
+def _decide(
+    settings: Settings,
+    program: "Program",
+    query: list[Any],
+    evidence: list[Any],
+    options: dict[str, Any],
+) -> None:
+    from feint import mln
+    from feint.mln.syntax import outputs
+
+    if options.pop("query_evidence", False):
+        raise InputError("-queryEvidence does not go with -decision")
+    path = _output(settings, program)
+    _say(settings.notes())
+    outcome = mln.decide(program, evidence, _predicates(query), **options)
+    write_atomically(path, outputs.decision_text(outcome))
+    print(outcome)
+
+
+def _predicates(query: list[Any]) -> list[str]:
+    from feint.mln.logic import Atom
+
+    return [each.predicate for each in query if isinstance(each, Atom)]
+
+
 def _learn(settings: Settings) -> None:
     from feint import mln
-    from feint.mln.logic import Atom
     from feint.mln.syntax.databases import one_database
 
     program, query, training = _inputs(settings)
@@ -107,7 +139,7 @@ def _learn(settings: Settings) -> None:
     )
     path, predict = (
         _output(settings, program),
-        [each.predicate for each in query if isinstance(each, Atom)],
+        _predicates(query),
     )
     _say(settings.notes())
     learnt = mln.learn(program, training, predict=predict, method=method, **options)

@@ -10,7 +10,7 @@ from feint.core.errors import InputError
 Command = Literal["infer", "learn", "both"]
 
 
-def _listed(text: str) -> list[str]:
+def comma_list(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 
 
@@ -47,8 +47,8 @@ _SAMPLER = "marginals are exact or by MC-SAT"
 _OPTIMISER = "the optimiser is L-BFGS, or Adam where gradients are sampled"
 
 FLAGS = [
-    Flag("-i -mln -input", "programs", "both", "Program files, with commas between.", _listed),
-    Flag("-e -t -evidence -data", "evidence", "both", "Evidence or training files.", _listed),
+    Flag("-i -mln -input", "programs", "both", "Program files, with commas between.", comma_list),
+    Flag("-e -t -evidence -data", "evidence", "both", "Evidence or training files.", comma_list),
     Flag("-r -o -result -output", "result", "both", "The file to write.", str),
     Flag(
         "--dialect",
@@ -58,7 +58,7 @@ FLAGS = [
         str,
     ),
     Flag("-q -query -ne", "query", "both", "What to query or predict: P,Q(x,A).", _one),
-    Flag("-f -queryFile", "query_files", "both", "Files of queries, one a line.", _listed),
+    Flag("-f -queryFile", "query_files", "both", "Files of queries, one a line.", comma_list),
     Flag("-seed", "seed", "both", "The same seed gives the same result.", _count),
     Flag("-m", "true_atoms", "infer", "MAP, writing the true atoms. Tuffy's and RockIt's default."),
     Flag("-a", "all_atoms", "infer", "MAP, writing each atom with 0 or 1."),
@@ -67,14 +67,17 @@ FLAGS = [
     ),
     Flag("-p -simtp -bp", "other_sampler", "infer", f"Marginals too: {_SAMPLER}."),
     Flag("-dual", "dual", "infer", "Both, to the result's name plus .map and .marginal."),
-    Flag("-cw", "closed", "infer", "Predicates to close.", _listed),
+    Flag(
+        "-decision", "decision", "infer", "The actions, named by -q, of greatest expected utility."
+    ),
+    Flag("-cw", "closed", "infer", "Predicates to close.", comma_list),
     Flag(
         "--close-unqueried",
         "close_all",
         "infer",
         "pracmln's cw: close all but queried and exclusive ones.",
     ),
-    Flag("-ow", "opened", "infer", "Predicates to keep open.", _listed),
+    Flag("-ow", "opened", "infer", "Predicates to keep open.", comma_list),
     Flag(
         "-queryEvidence",
         "query_evidence",
@@ -120,7 +123,6 @@ FLAGS = [
     Flag("-dVP -dNewton -dCG", "ignored", "both", _OPTIMISER),
     Flag("-dLearningRate -infer", "ignored", "both", _OPTIMISER, str),
     Flag("-hybrid", "refused", "both", "hybrid models are not supported"),
-    Flag("-decision", "refused", "both", "decision networks are not supported"),
     Flag(
         "-learnstruct -beamSize -maxNumPredicates -maxVars -minWt -penalty -startFromEmptyMLN",
         "refused",

@@ -10,6 +10,7 @@ from torch import Tensor
 from feint.core.edits import NO_LINK, Edits, Rows
 from feint.core.errors import InputError, RuleError
 from feint.core.graph import Graph
+from feint.core.plural import counted
 from feint.core.ragged import indices
 from feint.core.table import Table
 from feint.core.threat import MOST_EDGES, Direction, Threat, check_count
@@ -145,10 +146,6 @@ class Rules:
                 joined[every, fake, other] |= keep & to_fake
                 links[:, fake, slot] = end.where(keep, NO_LINK)
         return links
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _protected(given: Any, graph: Graph) -> tuple[bool, Tensor]:

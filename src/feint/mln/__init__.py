@@ -1,5 +1,6 @@
-"""Markov logic networks: five dialects, proved MAP states, marginals and weight learning."""
+"""Markov logic networks: five dialects, proved MAP states, marginals, learning and games."""
 
+from feint.mln.games.api import Outcome, decide, play
 from feint.mln.inference import marginals, most_probable
 from feint.mln.learning.learn import learn
 from feint.mln.program import Program
@@ -11,12 +12,15 @@ from feint.mln.syntax.programs import parse_program, read_program
 __all__ = [
     "MapResult",
     "Marginals",
+    "Outcome",
     "Program",
+    "decide",
     "learn",
     "marginals",
     "most_probable",
     "parse_evidence",
     "parse_program",
+    "play",
     "program_text",
     "read_program",
     "write_program",

@@ -8,6 +8,7 @@ import numpy as np
 
 from feint.core.errors import FeintError, InputError
 from feint.core.threat import check_count
+from feint.mln.arrays import Ints
 from feint.mln.grounding.grounder import Grounder
 from feint.mln.network import Infeasible
 from feint.mln.problem import Problem, Queries
@@ -45,7 +46,7 @@ def most_probable(
         time_limit: Seconds until the best world so far is returned. `None` waits for the proof.
         gap: Stop once the value is within this share of the bound.
     """
-    deadline = _deadline(time_limit)
+    deadline = deadline_after(time_limit)
     if not gap >= 0:
         raise InputError(f"gap must be at least 0, not {gap}")
     problem = Problem(
@@ -88,7 +89,7 @@ def marginals(
         steps: Samples from each chain, for the components that are too wide to be exact.
         burn_in: Steps before the first sample.
     """
-    deadline = _deadline(time_limit)
+    deadline = deadline_after(time_limit)
     check_count("steps", steps, 1)
     problem = Problem(
         program, one_database(program, evidence), query, closed, opened, query_evidence
@@ -103,11 +104,11 @@ def marginals(
     return Marginals(problem, ids, found.atoms.clip(0, 1), found.errors, distribution.sampled)
 
 
-def conflicting_rules(grounder: Grounder) -> list[str]:
-    return list(dict.fromkeys(map(grounder.describe, conflict(grounder.network()[1]))))
+def conflicting_rules(grounder: Grounder, values: Ints | None = None) -> list[str]:
+    return list(dict.fromkeys(map(grounder.describe, conflict(grounder.network()[1], values))))
 
 
-def _deadline(time_limit: float | None) -> float:
+def deadline_after(time_limit: float | None) -> float:
     if time_limit is not None and not time_limit >= 0:
         raise InputError(f"the time limit must be a number of seconds, not {time_limit}")
     return math.inf if time_limit is None else time.monotonic() + time_limit

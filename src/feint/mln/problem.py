@@ -99,12 +99,17 @@ class Problem:
             if among is not None and len({arg for arg in args if isinstance(arg, Variable)}) == len(
                 args
             ):
-                yield group[0], among[(among >= table.offset) & (among < table.offset + table.size)]
+                yield group[0], among[table.holds(among)]
                 continue
             ids = np.unique(
                 np.concatenate([self.knowledge.matching(each.pattern) for each in group])
             )
             yield group[0], ids if among is None else np.intersect1d(ids, among)
+
+    def open_atoms(self) -> Iterator[tuple[Asked, Ints]]:
+        """Those of the ids asked about that the evidence leaves unknown."""
+        for asked, ids in self.asked_atoms():
+            yield asked, ids[asked.table.state_of(ids) == UNKNOWN]
 
     def texts(self, asked: Asked, ids: Ints) -> list[str]:
         """The atoms, as the dialect's result files write them."""

@@ -106,12 +106,22 @@ class Rule:
         return replace(self, parameters=parameters, instances=instances, templates=(), unique=())
 
 
+@dataclass(frozen=True)
+class Agent:
+    """A player of a game. The weights of its rules are its utilities."""
+
+    controls: tuple[str, ...]
+    place: str
+    rules: list[Rule] = field(default_factory=list)
+
+
 @dataclass
 class Program:
     """Declarations and rules.
 
     Attributes:
         domains: The constants of each type that the program declares or mentions, in order.
+        agents: In the order that they move.
         databases: Evidence files that it includes.
         files: Every file that it was read from.
     """
@@ -120,6 +130,7 @@ class Program:
     predicates: dict[str, Predicate] = field(default_factory=dict)
     domains: dict[str, dict[str, None]] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)
+    agents: dict[str, Agent] = field(default_factory=dict)
     databases: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
 

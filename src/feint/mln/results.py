@@ -1,6 +1,5 @@
 """What inference returns."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from feint.core.errors import InputError
 from feint.mln.arrays import Floats, Ints, Mask, lookup
-from feint.mln.evidence import TRUE, UNKNOWN
-from feint.mln.problem import Asked, Problem
+from feint.mln.evidence import TRUE
+from feint.mln.problem import Problem
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -29,7 +28,7 @@ class _Result:
         from pandas import DataFrame, concat
 
         frames = []
-        for asked, ids in self._open_atoms():
+        for asked, ids in self.problem.open_atoms():
             if predicate is None:
                 frames.append(
                     DataFrame({"atom": self.problem.texts(asked, ids), **self._columns(ids)})
@@ -48,10 +47,6 @@ class _Result:
         if predicate is not None:
             raise InputError(f"{predicate} was not queried")
         return concat(frames, ignore_index=True) if frames else DataFrame({"atom": []})
-
-    def _open_atoms(self, among: Ints | None = None) -> Iterator[tuple[Asked, Ints]]:
-        for asked, ids in self.problem.asked_atoms(among):
-            yield asked, ids[asked.table.state_of(ids) == UNKNOWN]
 
     def _columns(self, ids: Ints) -> dict[str, Any]:
         raise NotImplementedError
@@ -98,7 +93,7 @@ class MapResult(_Result):
         """The truth of each queried atom that the evidence leaves open."""
         return {
             text: truth
-            for asked, ids in self._open_atoms()
+            for asked, ids in self.problem.open_atoms()
             for text, truth in zip(
                 self.problem.texts(asked, ids), self._columns(ids)["truth"].tolist(), strict=True
             )
@@ -138,14 +133,14 @@ class Marginals(_Result):
 
     def to_dict(self) -> dict[str, float]:
         """The probability of each queried atom that the evidence leaves open."""
-        texts = [text for pair in self._open_atoms() for text in self.problem.texts(*pair)]
+        texts = [text for pair in self.problem.open_atoms() for text in self.problem.texts(*pair)]
         return dict(zip(texts, self._asked("probability").tolist(), strict=True))
 
     def _asked(self, column: str) -> Any:
         return np.concatenate(
             [
                 self._columns(self.ids[:0])[column],
-                *(self._columns(ids)[column] for _, ids in self._open_atoms()),
+                *(self._columns(ids)[column] for _, ids in self.problem.open_atoms()),
             ]
         )
 

@@ -1,11 +1,10 @@
 """The paper's Figures 2 and 3, as PNG."""
 
-import io
-
 import torch
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
+from feint.core.png import png
 from feint.paper.tables import Benches, spread
 from feint.paper.trials import SWEEPS, Bench, Trial
 
@@ -29,7 +28,7 @@ def budget_sweeps(benches: Benches) -> bytes:
         axes.set(xlabel=_AXES[budget], xticks=budgets)
     figure.axes[0].set(ylabel="accuracy under GA2C, %", ylim=(0, None))
     figure.axes[0].legend()
-    return _png(figure)
+    return png(figure)
 
 
 @torch.no_grad()
@@ -57,10 +56,4 @@ def case_study(bench: Bench) -> bytes:
             axes.scatter(*place.T, color=colour, label=label, edgecolors="white", s=60)
         axes.set(title=f"{bench.dataset}, node {target}", xticks=[], yticks=[])
     figure.axes[0].legend()
-    return _png(figure)
-
-
-def _png(figure: Figure) -> bytes:
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=90)
-    return content.getvalue()
+    return png(figure)

@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from feint.core.rules import counted
+from feint.core.plural import counted
 
 Document = dict[str, Any]
 

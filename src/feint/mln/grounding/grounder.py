@@ -113,7 +113,7 @@ class Grounder:
         tables = {}
         for name, table in self._knowledge.tables.items():
             if table.has_unknowns:
-                own = true_ids[(true_ids >= table.offset) & (true_ids < table.offset + table.size)]
+                own = true_ids[table.holds(true_ids)]
                 tables[name] = table.closed().stating(own, TRUE)
         now, count, cost = self._knowledge.with_tables(tables), 0, 0.0
         for pattern, first, seen in self._waiting:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from feint.core.errors import InputError
-from feint.mln.arrays import Ints, lookup
+from feint.mln.arrays import Ints, Mask, lookup
 from feint.mln.evidence import FALSE, TRUE, UNKNOWN, Evidence, Facts
 from feint.mln.logic import NUMERIC_TYPES, Atom, Constant, Variable
 from feint.mln.program import Predicate, Program
@@ -44,6 +44,10 @@ class Table:
             (ids - self.offset) // stride % size
             for stride, size in zip(self.strides, self.sizes, strict=True)
         ]
+
+    def holds(self, ids: Ints) -> Mask:
+        """Which of these atoms are this predicate's."""
+        return (ids >= self.offset) & (ids < self.offset + self.size)
 
     def state_of(self, ids: Ints) -> Ints:
         place, listed = lookup(ids, self.ids)

@@ -14,6 +14,7 @@ from feint.mln.grounding.grounder import Grounder
 from feint.mln.grounding.knowledge import Knowledge
 from feint.mln.grounding.normal import Normaliser
 from feint.mln.grounding.sql import Database
+from feint.mln.inference import conflicting_rules
 from feint.mln.learning.fit import Likelihood, fit
 from feint.mln.learning.likelihoods import ConditionalLikelihood, Example, PseudoLikelihood
 from feint.mln.logic import Atom, Not, Variable
@@ -21,7 +22,6 @@ from feint.mln.network import OPEN, Infeasible
 from feint.mln.problem import checked_names, expanded_rules
 from feint.mln.program import Instance, Program, Rule
 from feint.mln.results import conflict_message
-from feint.mln.solvers.best import conflict
 from feint.mln.syntax.databases import Source, databases
 
 Method = Literal["pseudo", "conditional"]
@@ -167,7 +167,7 @@ def _examples(
         values = np.full(len(ids), OPEN)
         for name in group:
             table = truth.tables[name]
-            own = (ids >= table.offset) & (ids < table.offset + table.size)
+            own = table.holds(ids)
             states = table.state_of(ids[own])
             values[own] = np.where(states == UNKNOWN, OPEN, states)
         if method == "pseudo" and (values == OPEN).any():
@@ -178,7 +178,7 @@ def _examples(
         try:
             network.given(values)
         except Infeasible:
-            rules = [grounder.describe(origin) for origin in conflict(network, values)]
+            rules = conflicting_rules(grounder, values)
             raise InputError(
                 conflict_message(rules).replace(
                     "infeasible: given the evidence", "in the training data"

@@ -60,43 +60,58 @@ class Program:
         for block, _, _ in self._rows:
             block.resize(block.shape[0], len(costs))
         blocks, least, most = zip(*self._rows, strict=True)
-        table = sparse.vstack(blocks, "csr")
-        solver = highspy.Highs()
-        options = {
-            "output_flag": False,
-            "time_limit": seconds,
-            "mip_rel_gap": gap,
-            "mip_abs_gap": 1e-7,
-        }
-        for name, value in options.items():
-            solver.setOptionValue(name, value)
-        solver.passModel(
-            len(costs),
-            table.shape[0],
-            table.nnz,
-            int(highspy.MatrixFormat.kRowwise),
-            int(highspy.ObjSense.kMinimize),
-            self.offset,
-            costs,
-            np.zeros(len(costs)),
-            np.ones(len(costs)),
-            np.concatenate(least),
-            np.concatenate(most),
-            table.indptr.astype(np.int32),
-            table.indices.astype(np.int32),
-            table.data,
-            (np.arange(len(costs)) < self.atoms).astype(np.int32),
+        limits, whole = (
+            (np.concatenate(least), np.concatenate(most)),
+            np.arange(len(costs)) < self.atoms,
         )
-        if start is not None:
-            solver.setSolution(
-                self.atoms, np.arange(self.atoms, dtype=np.int32), start.astype(float)
-            )
-        solver.run()
-        if solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
-            raise Infeasible
-        solution = solver.getSolution()
-        world = np.array(solution.col_value[: self.atoms]) > 0.5 if solution.value_valid else None
-        return Outcome(world, solver.getInfo().mip_dual_bound)
+        found = minimise(
+            costs, self.offset, sparse.vstack(blocks, "csr"), limits, whole, seconds, gap, start
+        )
+        return Outcome(None if found.world is None else found.world[: self.atoms], found.bound)
+
+
+def minimise(
+    costs: Floats,
+    offset: float,
+    table: Matrix,
+    limits: tuple[Floats, Floats],
+    whole: Mask,
+    seconds: float,
+    gap: float,
+    start: Mask | None,
+) -> Outcome:
+    """Over variables between 0 and 1. `start` gives values for the first. Raises `Infeasible`."""
+    solver, count = highspy.Highs(), len(costs)
+    options = {
+        "output_flag": False,
+        "time_limit": max(seconds, 0),
+        "mip_rel_gap": gap,
+        "mip_abs_gap": 1e-7,
+    }
+    for name, value in options.items():
+        solver.setOptionValue(name, value if isinstance(value, bool) else float(value))
+    layout = int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)
+    entries = table.indptr.astype(np.int32), table.indices.astype(np.int32), table.data
+    columns = costs, np.zeros(count), np.ones(count)
+    solver.passModel(
+        count,
+        table.shape[0],
+        table.nnz,
+        *layout,
+        offset,
+        *columns,
+        *limits,
+        *entries,
+        whole.astype(np.int32),
+    )
+    if start is not None:
+        solver.setSolution(len(start), np.arange(len(start), dtype=np.int32), start.astype(float))
+    solver.run()
+    if solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
+        raise Infeasible
+    solution = solver.getSolution()
+    world = np.array(solution.col_value) > 0.5 if solution.value_valid else None
+    return Outcome(world, solver.getInfo().mip_dual_bound)
 
 
 def integer_program(network: Network, aggregate: bool = True) -> Program:

@@ -1,5 +1,7 @@
 """Result files, in each dialect's own layout."""
 
+from feint.core.errors import InputError
+from feint.mln.games.api import Outcome
 from feint.mln.results import MapResult, Marginals
 
 _BAR = 30
@@ -10,6 +12,14 @@ def map_text(result: MapResult, with_values: bool) -> str:
     if with_values or dialect.family == "pracmln":
         return "".join(f"{atom} {truth:d}\n" for atom, truth in result.to_dict().items())
     return "".join(f"{atom}\n" for atom in result.true_atoms(with_evidence=dialect.clausal))
+
+
+def decision_text(outcome: Outcome) -> str:
+    if outcome.status == "infeasible":
+        raise InputError(repr(outcome))
+    (utility,), true = outcome.utility.values(), set(outcome.true)
+    actions = (f"{atom} {atom in true:d}\n" for atom in outcome.actions())
+    return "".join([f"Max. Utility: {utility:.6g}\n", *actions])
 
 
 def marginals_text(result: Marginals, least: float) -> str:

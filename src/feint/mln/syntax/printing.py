@@ -84,6 +84,9 @@ def program_text(program: Program) -> str:
     lines += ["", *map(_declaration, program.predicates.values()), ""]
     for rule in program.rules:
         lines += _rule_lines(rule, dialect)
+    for name, agent in program.agents.items():
+        lines.append(f"agent {name} controls {', '.join(agent.controls)}")
+        lines += [f"{name}: {line}" for rule in agent.rules for line in _rule_lines(rule, dialect)]
     return "\n".join(lines) + "\n"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from feint.core.errors import InputError
 from feint.mln.dialects import STRING, Dialect, dialect_named, foreign_sign
-from feint.mln.program import MOST_EXPANSIONS, Predicate, Program
+from feint.mln.program import MOST_EXPANSIONS, Agent, Predicate, Program
 from feint.mln.syntax import weights
 from feint.mln.syntax.printing import FORMAT_VERSION
 from feint.mln.syntax.rules import ARGUMENT, RuleReader
@@ -17,6 +17,7 @@ DOMAIN = re.compile(r"([\w'-]+)\s*=\s*\{(.*)\}")
 _NAME = r"[^\W\d][\w'-]*"
 _DECLARATION = re.compile(rf"(?:(\*+)\s*|({_NAME})\s+)?({_NAME})\s*(?:\(([\w\s,!?'-]*)\))?")
 _TYPE = re.compile(rf"({_NAME})(?:\s+{_NAME})?\s*([!?]?)")
+_AGENT = re.compile(rf"agent\s+(\w+)\s+controls\s+({_NAME}(?:\s*,\s*{_NAME})*)")
 _INCLUDE = re.compile(r'#include\s*["<](.+)[">]')
 _OPEN_END = re.compile(r"(?:[\^,({]|=>|\sv)$")
 _TUFFY_OPEN_END = re.compile(r"^@?[-+]?[\d.eE-]+$|[!:=\[]$|(?i:exist)(?:\s+[\w,]+)*$")
@@ -24,7 +25,7 @@ _TUFFY_OPEN_START = re.compile(r"[,)\].]|=>|v(?![\w'-])")
 _TUFFY_BOUNDARY = re.compile(rf"{STRING}|\[[^\]]*\]|(?<=[).])(\s+)(?=[*@!\w-])(?!v(?![\w'-])|!=)")
 _REFUSED = [
     (re.compile(r":="), "rules with := are"),
-    (re.compile(r":-(?![\d.])"), "Datalog rules, with :-, are"),
+    (re.compile(r"\)\s*:-"), "Datalog rules, with :-, are"),
     (re.compile(r"^#fuzzy"), "#fuzzy predicates are"),
     (re.compile(r"^(?:P|R|SE)\(.*\)\s*=\s*[\d.]+$"), "probability constraints, P(...) = p, are"),
     (
@@ -102,7 +103,11 @@ class _Reader:
                 ):
                     raise InputError(f"{place}: {what} not supported")
             with at(place):
-                if not (self._directive(line, path) or self._declaration(line)):
+                if not (
+                    self._directive(line, path)
+                    or self._agent(line, place)
+                    or self._declaration(line)
+                ):
                     self._rules.read(line, place)
             if self._dialect.name == "pracmln" and _mixes_connectives(bare):
                 warnings.warn(f"{place}: in pracmln's grammar v binds tighter than ^", stacklevel=1)
@@ -152,6 +157,18 @@ class _Reader:
             self._rules.names[found[1]] = weights.with_names_filled(found[2], self._rules.names)
         else:
             return False
+        return True
+
+    def _agent(self, line: str, place: str) -> bool:
+        if not (found := _AGENT.fullmatch(line)):
+            return False
+        agents, controls = self.program.agents, tuple(dict.fromkeys(re.findall(_NAME, found[2])))
+        if found[1] in agents or len(agents) == 2:
+            raise ValueError("a game has at most two agents, each declared once")
+        for name, other in agents.items():
+            if shared := set(controls) & set(other.controls):
+                raise ValueError(f"{min(shared)} has two owners: {name} and {found[1]}")
+        agents[found[1]] = Agent(controls, place)
         return True
 
     def _declaration(self, line: str) -> bool:

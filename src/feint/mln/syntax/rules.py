@@ -18,7 +18,7 @@ _COUNT = re.compile(r"\|([^|]*)\|(.*?)(<=|>=|=)\s*(\d+)\s*\.?")
 _WEIGHT = re.compile(
     rf"(?P<at>@)?(?P<weight>{NUMBER})?(?P<dot>(?<=\d)\.(?!\d))?(?:\s*:\s*(?P<utility>{NUMBER}))?\s*"
 )
-_SCALE = re.compile(r"([^\W\d]\w*)\s*:(?![=-])\s*")
+_NAME_AND_COLON = re.compile(r"([^\W\d]\w*)\s*:(?!=)\s*")
 _MOST_NESTING = 60
 
 
@@ -26,6 +26,7 @@ _MOST_NESTING = 60
 class _Shape:
     """All of a line but its constants and numbers."""
 
+    agent: str | None
     text: str
     hard: bool
     frozen: bool
@@ -48,9 +49,16 @@ class RuleReader:
     def read(self, line: str, place: str) -> None:
         scale, count, utility, frozen = None, None, 0.0, self.next_frozen
         weight: Weight = UNSET
+        agent = None
+        if not self._dialect.clausal and (found := _NAME_AND_COLON.match(line)):
+            agent, line = found[1], line[found.end() :]
+            if agent not in self._program.agents:
+                raise ValueError(
+                    f"unknown agent {agent}; declare it first, with `agent {agent} controls ...`"
+                )
         if found := _COUNT.fullmatch(line):
             line, count, weight = found[2], (found[1], found[3], found[4]), HARD
-        elif self._dialect.clausal and (found := _SCALE.match(line)):
+        elif self._dialect.clausal and (found := _NAME_AND_COLON.match(line)):
             line, scale, weight = line[found.end() :], found[1], 1.0
         elif self._dialect.family == "pracmln":
             first, *rest = line.split(None, 1)
@@ -69,11 +77,17 @@ class RuleReader:
                 raise ValueError("a rule has a weight or a final period, but not both")
             line, weight = line[:-1], HARD
         text, constants = self._without_constants(line)
-        shape = _Shape(text, weight == HARD, frozen, self.next_unique, scale, count)
+        shape = _Shape(agent, text, weight == HARD, frozen, self.next_unique, scale, count)
         self.next_frozen, self.next_unique = False, ()
         if shape not in self._known:
             self._known[shape] = self._rules(shape, len(constants))
-            self._program.rules += self._known[shape]
+            (self._program.agents[agent] if agent else self._program).rules.extend(
+                self._known[shape]
+            )
+        if agent and (weight is UNSET or weight == HARD or utility):
+            raise ValueError(
+                "an agent's rule has one number, its utility; hard rules belong to no agent"
+            )
         if weight is UNSET and self._dialect.family != "alchemy":
             raise ValueError("this rule has neither a weight nor a final period")
         for rule in self._known[shape]:

@@ -1,0 +1,1 @@
+"""Decisions and two-agent Stackelberg games."""

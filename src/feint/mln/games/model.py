@@ -1,0 +1,127 @@
+"""Integer programs whose rows are polynomials in the atoms."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+
+from feint.mln.arrays import Mask
+from feint.mln.network import Matrix, Network
+from feint.mln.solvers.milp import Outcome, minimise
+
+Term = tuple[int, ...]
+"""Literals, in order. Variables beyond the atoms have literals too."""
+Polynomial = dict[Term, float]
+
+_MOST_EXPANDED = 3
+
+
+def listed(lists: Matrix) -> list[Term]:
+    literals, bounds = lists.indices.tolist(), lists.indptr.tolist()
+    return [tuple(sorted(literals[a:b])) for a, b in zip(bounds, bounds[1:], strict=False)]
+
+
+def polynomial(terms: Iterable[tuple[Term, float]]) -> Polynomial:
+    """Negations are multiplied out where that is short, so that rows share their products."""
+    total: Polynomial = defaultdict(float)
+    for term, factor in terms:
+        false = [literal + 1 for literal in term if not literal % 2]
+        if not false or len(false) > _MOST_EXPANDED:
+            total[term] += factor
+            continue
+        true = [literal for literal in term if literal % 2]
+        for count in range(len(false) + 1):
+            for some in combinations(false, count):
+                total[tuple(sorted([*true, *some]))] += (-1) ** count * factor
+    return {term: factor for term, factor in total.items() if abs(factor) > 1e-12}
+
+
+def restricted(term: Term, values: Mapping[int, bool]) -> Term | None:
+    """What is left of the term once these atoms are set, or `None` if it is then false."""
+    if any(values.get(literal // 2, literal % 2) != literal % 2 for literal in term):
+        return None
+    return tuple(literal for literal in term if literal // 2 not in values)
+
+
+def greatest(poly: Polynomial) -> float:
+    return sum(factor if not term else max(factor, 0) for term, factor in poly.items())
+
+
+class Model:
+    """Starts as a network's hard rules, and grows by rows."""
+
+    def __init__(self, network: Network) -> None:
+        self._atoms, self._whole = network.atoms, [True] * network.atoms
+        self._columns: dict[Term, int] = {(2 * atom + 1,): atom for atom in range(network.atoms)}
+        self._held: set[tuple[Term, bool]] = set()
+        self._entries: tuple[list[int], list[int], list[float]] = [], [], []
+        self._limits: list[float] = []
+        for term in listed(network.terms[network.hard]):
+            self.at_most(len(term) - 1, total(term))
+        counts = network.counts
+        for row, least, most in zip(
+            listed(counts.literals), counts.least, counts.most, strict=True
+        ):
+            if most < len(row):
+                self.at_most(most, total(row))
+            if least > 0:
+                self.at_most(-least, total(row, -1))
+
+    def switch(self) -> Term:
+        """A new variable that is 0 or 1."""
+        self._whole.append(True)
+        self._columns[2 * len(self._whole) - 1,] = len(self._whole) - 1
+        return (2 * len(self._whole) - 1,)
+
+    def at_most(self, limit: float, poly: Polynomial) -> None:
+        columns = {self._column(term, factor > 0): factor for term, factor in poly.items() if term}
+        self._row(columns, limit - poly.get((), 0))
+
+    def maximise(
+        self, poly: Polynomial, seconds: float, gap: float = 0.0, start: Mask | None = None
+    ) -> Outcome:
+        """The outcome's bound is an upper one. Raises `Infeasible`."""
+        used = {self._column(term, factor < 0): -factor for term, factor in poly.items() if term}
+        costs, (rows, columns, values) = np.zeros(len(self._whole)), self._entries
+        costs[list(used)] = list(used.values())
+        table = sparse.csr_array(
+            (values, (rows, columns)), (len(self._limits), len(costs)), dtype=float
+        )
+        limits = np.full(len(self._limits), -np.inf), np.array(self._limits, float)
+        found = minimise(
+            costs, -poly.get((), 0), table, limits, np.array(self._whole), seconds, gap, start
+        )
+        return Outcome(None if found.world is None else found.world[: self._atoms], -found.bound)
+
+    def _column(self, term: Term, held_up: bool) -> int:
+        """The variable for a product, tied to its literals on the side that would gain by slack."""
+        if term not in self._columns:
+            self._columns[term] = len(self._whole)
+            self._whole.append(False)
+        column = self._columns[term]
+        if len(term) > 1 and (term, held_up) not in self._held:
+            self._held.add((term, held_up))
+            for literals, sign in [(term, 1)] if held_up else [((each,), -1) for each in term]:
+                row = {literal // 2: sign * (1.0 if literal % 2 else -1.0) for literal in literals}
+                false = sum(not literal % 2 for literal in literals)
+                self._row(row | {column: -sign}, held_up * (len(term) - 1) - sign * false)
+        return column
+
+    def _row(self, columns: Mapping[int, float], limit: float) -> None:
+        self._entries[0].extend([len(self._limits)] * len(columns))
+        self._entries[1].extend(columns)
+        self._entries[2].extend(columns.values())
+        self._limits.append(limit)
+
+
+def total(literals: Term, factor: float = 1.0) -> Polynomial:
+    """How many of the literals are true, times the factor."""
+    return polynomial(((literal,), factor) for literal in literals)
+
+
+def gains_of(network: Network, gains: Iterable[float]) -> Polynomial:
+    return polynomial(
+        (term, gain) for term, gain in zip(listed(network.terms), gains, strict=True) if gain
+    )

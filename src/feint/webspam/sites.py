@@ -39,11 +39,11 @@ def generated_site(pages: int, seed: int = 0) -> Site:
         [each.split() for each in (_SPAMMY, _HONEST, _COMMON)],
     )
     vocabulary, is_spam = [word for group in groups for word in group], random.random(pages) < 0.2
-    chances = np.repeat([[0.1, 0.3, 0.3], [0.4, 0.1, 0.3]], [len(group) for group in groups], 1)
+    chances = np.repeat([[0.08, 0.35, 0.3], [0.4, 0.08, 0.3]], [len(group) for group in groups], 1)
     has = random.random((pages, len(vocabulary))) < chances[is_spam.astype(int)]
     kinds = [np.flatnonzero(is_spam == kind) for kind in (False, True)]
     links = {
-        (page, int(random.choice(kinds[int(is_spam[page] != (random.random() < 0.1))])))
+        (page, int(random.choice(kinds[int(is_spam[page] != (random.random() < 0.2))])))
         for page in range(pages)
         for _ in range(random.integers(1, 3))
     }

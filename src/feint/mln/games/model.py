@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +20,7 @@ _MOST_EXPANDED = 3
 
 def listed(lists: Matrix) -> list[Term]:
     literals, bounds = lists.indices.tolist(), lists.indptr.tolist()
-    return [tuple(sorted(literals[a:b])) for a, b in zip(bounds, bounds[1:], strict=False)]
+    return [tuple(sorted(literals[a:b])) for a, b in pairwise(bounds)]
 
 
 def polynomial(terms: Iterable[tuple[Term, float]]) -> Polynomial:
@@ -55,6 +55,7 @@ class Model:
     def __init__(self, network: Network) -> None:
         self._atoms, self._whole = network.atoms, [True] * network.atoms
         self._columns: dict[Term, int] = {(2 * atom + 1,): atom for atom in range(network.atoms)}
+        self._implied: dict[int, int] = {}
         self._held: set[tuple[Term, bool]] = set()
         self._entries: tuple[list[int], list[int], list[float]] = [], [], []
         self._limits: list[float] = []
@@ -69,20 +70,32 @@ class Model:
             if least > 0:
                 self.at_most(-least, total(row, -1))
 
-    def switch(self) -> Term:
-        """A new variable that is 0 or 1."""
-        self._whole.append(True)
+    def implies(self, atom: int, literal: int) -> None:
+        """Demand this of the atom, which also spares later rows the product of the two."""
+        self.at_most(1, total((2 * atom + 1, literal ^ 1)))
+        self._implied[2 * atom + 1] = literal
+
+    def variable(self, whole: bool = True) -> Term:
+        """A new one, from 0 to 1."""
+        self._whole.append(whole)
         self._columns[2 * len(self._whole) - 1,] = len(self._whole) - 1
         return (2 * len(self._whole) - 1,)
 
     def at_most(self, limit: float, poly: Polynomial) -> None:
+        poly = self._shortened(poly)
         columns = {self._column(term, factor > 0): factor for term, factor in poly.items() if term}
         self._row(columns, limit - poly.get((), 0))
 
     def maximise(
-        self, poly: Polynomial, seconds: float, gap: float = 0.0, start: Mask | None = None
+        self,
+        poly: Polynomial,
+        seconds: float,
+        gap: float = 0.0,
+        start: Mask | None = None,
+        relaxed: bool = False,
     ) -> Outcome:
         """The outcome's bound is an upper one. Raises `Infeasible`."""
+        poly = self._shortened(poly)
         used = {self._column(term, factor < 0): -factor for term, factor in poly.items() if term}
         costs, (rows, columns, values) = np.zeros(len(self._whole)), self._entries
         costs[list(used)] = list(used.values())
@@ -90,10 +103,17 @@ class Model:
             (values, (rows, columns)), (len(self._limits), len(costs)), dtype=float
         )
         limits = np.full(len(self._limits), -np.inf), np.array(self._limits, float)
-        found = minimise(
-            costs, -poly.get((), 0), table, limits, np.array(self._whole), seconds, gap, start
-        )
-        return Outcome(None if found.world is None else found.world[: self._atoms], -found.bound)
+        whole = np.array(self._whole) & (not relaxed)
+        found = minimise(costs, -poly.get((), 0), table, limits, whole, seconds, gap, start)
+        return Outcome(None if found.values is None else found.values[: self._atoms], -found.bound)
+
+    def _shortened(self, poly: Polynomial) -> Polynomial:
+        shorter: Polynomial = defaultdict(float)
+        for term, factor in poly.items():
+            sure = {self._implied[each] for each in term if each in self._implied}
+            if not any(each ^ 1 in sure for each in term):
+                shorter[tuple(each for each in term if each not in sure)] += factor
+        return {term: factor for term, factor in shorter.items() if abs(factor) > 1e-12}
 
     def _column(self, term: Term, held_up: bool) -> int:
         """The variable for a product, tied to its literals on the side that would gain by slack."""

@@ -1,19 +1,43 @@
-"""Leaving out those of the leader's atoms that others outdo."""
+"""Ranking those of the leader's atoms that only tilt the follower.
+
+Some atoms, such as a word added to a page, do nothing but cost the leader something and tilt the
+follower on one atom. A response stays best when tilted further its own way. So some best move tilts
+only towards the response, and of atoms with the same cost and budget takes the strongest first.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from feint.mln.arrays import Ints, sums
+from feint.mln.arrays import Ints, Mask, sums
 from feint.mln.games.game import FOLLOWER, LEADER, Game
 from feint.mln.network import OPEN, entry_rows
 
 
-def outdone(game: Game) -> Ints:
-    """False for atoms that some best move does without, and `OPEN` for the rest.
+@dataclass(frozen=True)
+class Tilts:
+    """Atoms in runs of falling strength.
 
-    Some atoms, such as a word added to a page, do nothing but cost the leader something and tilt
-    the follower on one atom. A response stays best when tilted further its own way. So among those
-    with the same cost, direction and budget, only as many as the budget allows matter: the strongest.
+    Attributes:
+        towards: The follower's literal that each one favours.
+        rank: Its place in its run.
+        useless: Whether it tilts nothing, or lies beyond what the budget allows.
     """
+
+    atoms: Ints
+    towards: Ints
+    rank: Ints
+    useless: Mask
+
+
+def outdone(game: Game) -> Ints:
+    """False for atoms that some best move does without, and `OPEN` for the rest."""
+    found, values = tilts(game), np.full(game.network.atoms, OPEN)
+    values[found.atoms[found.useless]] = 0
+    return values
+
+
+def tilts(game: Game) -> Tilts:
     network, size = game.network, game.network.atoms
     follower, leader = (game.wishing(game.gains(agent)).merged() for agent in (FOLLOWER, LEADER))
     plain = game.owner == LEADER
@@ -24,11 +48,11 @@ def outdone(game: Game) -> Ints:
 
     pairs = (follower.sizes == 2) & ~follower.hard
     ends, signs = np.divmod(follower.terms[pairs].indices.reshape(-1, 2), 2)
-    tilts = np.repeat(follower.cost[pairs] * np.where(signs.all(1), 1, -1), 2)
+    shifts = np.repeat(follower.cost[pairs] * np.where(signs.all(1), 1, -1), 2)
     atoms, partners = ends.ravel(), ends[:, ::-1].ravel()
     real = game.owner[partners] == FOLLOWER
     plain &= (np.bincount(atoms[real], minlength=size) <= 1) & (cost >= 0)
-    tilt, partner = sums(atoms[real], tilts[real], size), sums(atoms[real], partners[real], size)
+    tilt, partner = sums(atoms[real], shifts[real], size), sums(atoms[real], partners[real], size)
 
     counts = network.counts
     rows, (counted, sign) = entry_rows(counts.literals), np.divmod(counts.literals.indices, 2)
@@ -42,6 +66,5 @@ def outdone(game: Game) -> Ints:
     order = np.flatnonzero(plain)[np.lexsort([-np.abs(tilt[plain]), *keys[:, plain]])]
     fresh = np.append(True, (np.diff(keys[:, order]) != 0).any(0))[: len(order)]
     rank = np.arange(len(order)) - np.flatnonzero(fresh)[np.cumsum(fresh) - 1]
-    values = np.full(size, OPEN)
-    values[order[(rank >= room[order]) | (tilt[order] == 0)]] = 0
-    return values
+    towards = 2 * partner[order].astype(int) + (tilt[order] < 0)
+    return Tilts(order, towards, rank, (rank >= room[order]) | (tilt[order] == 0))

@@ -15,8 +15,12 @@ _SMALLEST_CLIQUE = 3
 
 @dataclass(frozen=True)
 class Outcome:
-    world: Mask | None
+    values: Floats | None
     bound: float
+
+    @property
+    def world(self) -> Mask | None:
+        return None if self.values is None else self.values > 0.5
 
 
 class Program:
@@ -67,7 +71,7 @@ class Program:
         found = minimise(
             costs, self.offset, sparse.vstack(blocks, "csr"), limits, whole, seconds, gap, start
         )
-        return Outcome(None if found.world is None else found.world[: self.atoms], found.bound)
+        return Outcome(None if found.values is None else found.values[: self.atoms], found.bound)
 
 
 def minimise(
@@ -88,6 +92,8 @@ def minimise(
         "mip_rel_gap": gap,
         "mip_abs_gap": 1e-7,
     }
+    if not whole.any():
+        solver.setOptionValue("solver", "ipm")
     for name, value in options.items():
         solver.setOptionValue(name, value if isinstance(value, bool) else float(value))
     layout = int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)
@@ -110,8 +116,11 @@ def minimise(
     if solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
         raise Infeasible
     solution = solver.getSolution()
-    world = np.array(solution.col_value) > 0.5 if solution.value_valid else None
-    return Outcome(world, solver.getInfo().mip_dual_bound)
+    values, info = np.array(solution.col_value) if solution.value_valid else None, solver.getInfo()
+    if whole.any():
+        return Outcome(values, info.mip_dual_bound)
+    solved = solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
+    return Outcome(values, info.objective_function_value) if solved else Outcome(None, -np.inf)
 
 
 def integer_program(network: Network, aggregate: bool = True) -> Program:

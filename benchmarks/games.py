@@ -23,17 +23,14 @@ def compare(name, contest, limit):
         ),
         "greedy": lambda: contest.greedy(COST),
     }
-    print(
-        f"{name}: {len(contest.site.spam)} spam pages, of which {len(contest.passing(contest.undisturbed))} pass"
-    )
+    passing = contest.passing(contest.undisturbed)
+    print(f"{name}: {len(contest.site.spam)} spam pages, of which {len(passing)} pass")
     for method, solve in methods.items():
         start = time.perf_counter()
         outcome = solve()
+        seconds, value = time.perf_counter() - start, outcome.utility["Spammer"]
         bound = "" if method == "greedy" else f"bound {outcome.bound:.1f}"
-        print(
-            f"  {method:<16}{time.perf_counter() - start:6.1f} s  value {outcome.utility['Spammer']:.1f}  {bound}",
-            flush=True,
-        )
+        print(f"  {method:<16}{seconds:6.1f} s  value {value:.1f}  {bound}", flush=True)
 
 
 if __name__ == "__main__":

@@ -154,9 +154,9 @@ def compare(folder):
                     flush=True,
                 )
                 continue
-        ours = ours or seconds
+        ours, status = ours or seconds, "proved" if proved else "unproved"
         print(
-            f"{folder.name:<14}{solver.__name__:<10}{value:>14.3f} {'proved' if proved else 'unproved':<9}"
+            f"{folder.name:<14}{solver.__name__:<10}{value:>14.3f} {status:<9}"
             f"{seconds:6.2f} s {seconds / ours:6.1f}x {memory:5.2f} GiB",
             flush=True,
         )

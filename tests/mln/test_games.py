@@ -21,7 +21,7 @@ from feint.mln.solvers import distribution
 
 
 def stackelberg(plays, slack, optimistic):
-    """From each leader's move to the (leader, follower) utilities of its responses, to its value."""
+    """Each move's value, given the (leader, follower) utilities of all responses to it."""
     values = {}
     for move, pairs in plays.items():
         enough = max(own for _, own in pairs) - slack - 1e-9
@@ -30,10 +30,15 @@ def stackelberg(plays, slack, optimistic):
 
 
 @settings(max_examples=300)
-@given(seed=st.integers(0, 10**6), slack=st.sampled_from([0, 0, 0.55]), optimistic=st.booleans())
-def test_ground_games(seed, slack, optimistic):
+@given(
+    seed=st.integers(0, 10**6),
+    slack=st.sampled_from([0, 0, 0.55]),
+    optimistic=st.booleans(),
+    hard=st.sampled_from([0, 0.08]),
+)
+def test_ground_games(seed, slack, optimistic, hard):
     (network, penalties), random = (
-        random_network(seed, random_longest := 2 + seed % 3),
+        random_network(seed, random_longest := 2 + seed % 3, hard),
         np.random.default_rng(seed),
     )
     network = replace(network, cost=network.cost.round(random_longest % 2))  # Coarse, to make ties.
@@ -146,7 +151,8 @@ def test_a_bad_game(text, cause):
         mln.play(mln.parse_program(f"P(t)\nQ(t)\n{text}"))
 
 
-RING = "t = {1,...,4}\nCall(t)\nBuys(t)\n2 Call(x) ^ Buys(x)\n0.3 Buys(x) ^ Buys(y)\n-2:5 Buys(x)\n:-1 Call(x)"
+RING = "t = {1,...,4}\nCall(t)\nBuys(t)\n2 Call(x) ^ Buys(x)\n0.3 Buys(x) ^ Buys(y)\n"
+RING += "-2:5 Buys(x)\n:-1 Call(x)"
 
 
 def test_search_on_samples_is_labelled_and_lands_near(monkeypatch):

@@ -21,6 +21,7 @@ from feint.core.threat import Threat, check_count
 from feint.core.verdict import Verdict
 from feint.harness import goal as goals
 from feint.harness.cascade import Cascade
+from feint.harness.proving import Proving
 from feint.harness.report import Outcome, Report
 from feint.oracle.calibration import exact_paths
 from feint.oracle.ledger import InexactError
@@ -89,6 +90,11 @@ def audit(
         lost = goals.already_lost(victim, truth, goal)
         dice = Dice.seeded(int(seed), graph.x.device)
         paths = exact_paths(victim, rules, dice.split("calibration"))
+        offers_proofs = (
+            attacks is None and threat.access == "white-box" and hasattr(model, "prover")
+        )
+        if offers_proofs and (prover := model.prover(rules)):  # type: ignore[attr-defined]
+            suite.insert(0, Proving(prover, deadline))
         while True:
             cascade = Cascade(victim, rules, paths, chosen[~lost[chosen]], deadline)
             try:
@@ -135,14 +141,16 @@ def _outcomes(chosen: Tensor, cascade: Cascade, suite: list[Attack]) -> list[Out
     rules, attacked = ledger.rules, {}
     evaded = where(cascade.finder >= 0).tolist()
     edits = {i: cascade.evasions.single(i, rules.graph, rules.direction) for i in evaded}
-    columns = ledger.spent, ledger.failed, cascade.finder, cascade.new_labels
-    for place, (target, queries, failed, finder, new_label) in enumerate(
+    columns = ledger.spent, ledger.failed, cascade.finder, cascade.new_labels, cascade.proved
+    for place, (target, queries, failed, finder, new_label, proved) in enumerate(
         zip(ledger.targets.tolist(), *(column.tolist() for column in columns), strict=True)
     ):
         facts: dict[str, Any] = {"verdict": Verdict.SURVIVED, "queries": queries}
         if finder >= 0:
             facts |= {"verdict": Verdict.EVADED, "attack": suite[finder].name}
             facts |= {"edit": edits[place], "attacked_label": new_label}
+        elif proved:
+            facts |= {"verdict": Verdict.PROVED}
         elif failed:
             cause = ledger.engine.failure or "the model's scores were NaN, infinite or unsteady"
             facts |= {"verdict": Verdict.UNKNOWN, "reason": cause}

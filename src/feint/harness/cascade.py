@@ -14,6 +14,7 @@ from feint.core.errors import RuleError
 from feint.core.ragged import where
 from feint.core.rules import Rules
 from feint.core.threat import Threat
+from feint.harness.proving import Proving
 from feint.oracle.engine import Engine
 from feint.oracle.ledger import InexactError, Ledger
 from feint.oracle.oracle import Oracle
@@ -35,6 +36,7 @@ class Cascade:
         evasions: The confirmed edit for each target that has one.
         finder: For each target, the place in the suite of the attack that evaded it, or -1.
         new_labels: For each evaded target, the model's answer under its edit.
+        proved: Which targets no legal edit can flip.
         timed_out: Whether the suite was cut short.
     """
 
@@ -49,6 +51,7 @@ class Cascade:
         self._evasion_size = self.ledger.claim_size.clone()
         self.finder = torch.full_like(targets, -1)
         self.new_labels = torch.full_like(targets, -1)
+        self.proved = torch.zeros_like(targets, dtype=torch.bool)
         self.timed_out = False
 
     @property
@@ -60,13 +63,16 @@ class Cascade:
         queries = _running_shares([attack.queries for attack in suite], threat.queries)
         setups = _running_shares([attack.setup_queries for attack in suite], threat.setup_queries)
         for number, attack in enumerate(suite):
-            targets = ledger.targets[((self.finder >= 0) == attack.refines) & ~ledger.failed]
+            wanted = (self.finder >= 0) == attack.refines
+            targets = ledger.targets[wanted & ~ledger.failed & ~self.proved]
             if not len(targets) or self.timed_out:
                 continue
             ledger.allowed, ledger.setup_allowed = queries[number], setups[number]
             oracle = Oracle(ledger, threat.access, dice.split(attack.name, number), notes)
             self._attack(attack, oracle, targets, progress)
             self.finder[self._confirm() & (self.finder < 0)] = number
+            if isinstance(attack, Proving):
+                self.proved = torch.isin(ledger.targets, targets.new_tensor(attack.proved))
 
     def _attack(self, attack: Attack, oracle: Oracle, targets: Tensor, progress: Progress) -> None:
         def show() -> None:

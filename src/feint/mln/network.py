@@ -5,7 +5,7 @@ of literals with a cost, which a world pays if it makes them all true. So a clau
 the term of its negated literals, at cost w, and a hard clause is that at infinite cost.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -102,6 +102,15 @@ class Network:
         counts = replace(self.counts, literals=self.counts.literals[:, literals])
         return replace(self, terms=self.terms[:, literals], counts=counts)
 
+    def within(self, places: Ints, atoms: int) -> "Network":
+        """The same network among this many atoms, where each of its own has the given place."""
+        counts = replace(self.counts, literals=_renumbered(self.counts.literals, places, atoms))
+        return replace(self, terms=_renumbered(self.terms, places, atoms), counts=counts)
+
+    def joined(self, other: "Network") -> "Network":
+        """Both networks' terms and counts, on the same atoms."""
+        return _combined([self, other], sparse.vstack)
+
     def given(self, values: Ints) -> "Network":
         """The network on the `OPEN` atoms. A term that the others make true stays, empty."""
         true = np.stack([values == 0, values == 1], 1).astype(np.float32)
@@ -178,12 +187,6 @@ class Network:
                 for each in grouped(labels[lists.indices[lists.indptr[rows]] // 2], count)
             ]
 
-        def local(lists: Matrix, atoms: int) -> Matrix:
-            literals = 2 * place[lists.indices // 2] + lists.indices % 2
-            return sparse.csr_array(
-                (lists.data, literals, lists.indptr), (lists.shape[0], 2 * atoms)
-            )
-
         found = []
         groups = (
             grouped(labels, count),
@@ -191,23 +194,28 @@ class Network:
             rows_by_label(self.counts.literals),
         )
         for atoms, terms, counts in zip(*groups, strict=True):
-            part = self.keeping(terms, counts)
-            kept = replace(part.counts, literals=local(part.counts.literals, len(atoms)))
-            found.append(
-                (atoms, terms, replace(part, terms=local(part.terms, len(atoms)), counts=kept))
-            )
+            found.append((atoms, terms, self.keeping(terms, counts).within(place, len(atoms))))
         return found
 
 
 def side_by_side(networks: Sequence[Network]) -> Network:
     """One network of independent ones, whose atoms follow each other."""
+    return _combined(networks, sparse.block_diag)
+
+
+def _renumbered(lists: Matrix, places: Ints, atoms: int) -> Matrix:
+    literals = 2 * places[lists.indices // 2] + lists.indices % 2
+    return sparse.csr_array((lists.data, literals, lists.indptr), (lists.shape[0], 2 * atoms))
+
+
+def _combined(networks: Sequence[Network], stack: Callable[..., Matrix]) -> Network:
     counts = [network.counts for network in networks]
     return Network(
-        sparse.block_diag([network.terms for network in networks], "csr"),
+        stack([network.terms for network in networks], "csr"),
         np.concatenate([network.cost for network in networks]),
         np.concatenate([network.origin for network in networks]),
         Counts(
-            sparse.block_diag([each.literals for each in counts], "csr"),
+            stack([each.literals for each in counts], "csr"),
             *(
                 np.concatenate([getattr(each, name) for each in counts])
                 for name in ("least", "most", "origin")

@@ -22,7 +22,7 @@ def exact_paths(victim: Victim, rules: Rules, dice: Dice) -> list[Path]:
     """The paths that pass a comparison with the full graph, fastest first. The last is that."""
     graph, direction = rules.graph, rules.direction
     full = FullGraph(graph, direction)
-    reach = measure_reach(victim, graph, dice.split("reach"))
+    reach = None if victim.sees_whole_graph else measure_reach(victim, graph, dice.split("reach"))
     if reach is None:
         return [full]
 

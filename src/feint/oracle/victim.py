@@ -57,6 +57,7 @@ class Victim:
         if not callable(model):
             raise InputError(f"model must be a module or a function, not {type(model).__name__}")
         self._model = model
+        self.sees_whole_graph = bool(getattr(model, "sees_whole_graph", False))
         self.keywords = [name for name in graph.edge_values if _takes(model, name)]
         self.clean = self.on(graph)
         if len(bad := self.clean.isnan().any(1).nonzero()):

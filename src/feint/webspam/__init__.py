@@ -1,4 +1,4 @@
-"""The web spam example: a spammer changes words and links, and an MLN filter labels pages by MAP."""
+"""The web spam example: a spammer changes words and links, and an MLN filter responds."""
 
 from feint.webspam.contest import Contest
 from feint.webspam.plot import evasion_plot

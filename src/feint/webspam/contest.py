@@ -85,7 +85,7 @@ class Contest:
             mln.parse_program(self.program(cost)),
             [f"Spam({page})" for page in self.site.spam],
         )
-        options = {"gap": 0.005, "closed": ["HasWord", "Links", "IsSpam", "MayLink"]} | options
+        options = {"gap": 0.005, "closed": ["HasWord", "Links", "IsSpam", "MayLink"], **options}
         return mln.play(
             program,
             mln.parse_evidence(program, self.evidence),
@@ -142,9 +142,10 @@ class Contest:
             changes[page].append(f"{verb} {what}")
         count = len(outcome.moves["Spammer"])
         lines = [
-            f"Of {counted(len(self.site.spam), 'spam page')}, {len(before)} passed the filter. After "
-            f"{counted(count, 'change')} that cost {count * cost:g} in all, {len(after)} do.",
-            f"The spammer gets {outcome.utility['Spammer']:.2f}, and no move gives it more than {outcome.bound:.2f}.",
+            f"Of {counted(len(self.site.spam), 'spam page')}, {len(before)} passed the filter. "
+            f"After {counted(count, 'change')} that cost {count * cost:g} in all, {len(after)} do.",
+            f"The spammer gets {outcome.utility['Spammer']:.2f}, "
+            f"and no move gives it more than {outcome.bound:.2f}.",
             "",
         ]
         for page in self.site.spam:

@@ -77,9 +77,8 @@ class Outcome:
         lines = [f"{self.status}{how}: {next(iter(self.utility))} can get at most {self.bound:.6g}"]
         for agent, utility in self.utility.items():
             margin = f" ± {self.margin[agent]:.2g}" if self.margin else ""
-            lines.append(
-                f"{agent} gets {utility:.6g}{margin}: {' '.join(self.moves[agent]) or 'does nothing'}"
-            )
+            move = " ".join(self.moves[agent]) or "does nothing"
+            lines.append(f"{agent} gets {utility:.6g}{margin}: {move}")
         return "\n".join(lines)
 
 

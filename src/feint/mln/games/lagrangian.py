@@ -1,4 +1,4 @@
-"""The Lagrangian relaxation, from "Towards Adversarial Reasoning in Statistical Relational Domains".
+"""The Lagrangian relaxation of "Towards Adversarial Reasoning in Statistical Relational Domains".
 
 The follower need only do as well as a few reference actions, and those constraints move into the
 objective with multipliers. Each choice of multipliers is one MAP problem, and gives an upper bound.
@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from feint.mln.arrays import Floats, Mask
 from feint.mln.games.game import FOLLOWER, LEADER, Game, OutOfTime, Play, better
@@ -25,7 +24,8 @@ def solve_by_relaxation(
     game: Game, deadline: float, gap: float, first: Mask | None, most: int
 ) -> Play:
     """Each relaxed move is replayed, and its true response may become the next reference."""
-    relaxation, multipliers, worlds = _Relaxation(game), np.zeros(0), list[Mask]()
+    relaxation, worlds = _Relaxation(game), list[Mask]()
+    multipliers: Floats = np.zeros(0)
     best, bound, response, rounds = None, game.ceiling(), first, 0
     if first is None:
         with suppress(Infeasible):
@@ -56,7 +56,7 @@ class _Relaxation:
         self._references: list[Network] = []
 
     def add(self, world: Mask) -> bool:
-        """Take the follower's move as a reference, if it is new and legal whatever the leader does."""
+        """Take the follower's move as a reference, if it is new and legal after every move."""
         game = self._game
         if (key := world[game.owner == FOLLOWER].tobytes()) in self._seen:
             return False
@@ -74,23 +74,16 @@ class _Relaxation:
             return False
         if rest.hard.any() or len(rest.counts):
             return False
-        literals = np.flatnonzero(follows == 0)[rest.terms.indices]
-        terms = sparse.csr_array(
-            (rest.terms.data, literals, rest.terms.indptr), (len(rest.cost), len(follows))
-        )
-        self._references.append(replace(rest, terms=terms))
+        self._references.append(rest.within(np.flatnonzero(game.owner != FOLLOWER), network.atoms))
         return True
 
     def network(self, multipliers: Floats) -> Network:
         """Equation 2: the weights [u_s + λ u_o; -λ u_o], as costs."""
         game = self._game
         own = game.wishing(game.gains(LEADER) + multipliers.sum() * game.gains(FOLLOWER))
-        scaled = (
-            each.cost * factor for each, factor in zip(self._references, multipliers, strict=True)
-        )
-        cost = np.concatenate([own.cost, *scaled])
-        terms = sparse.vstack([own.terms, *(each.terms for each in self._references)], "csr")
-        return Network(terms, cost, np.zeros(len(cost), int), own.counts)
+        for reference, multiplier in zip(self._references, multipliers, strict=True):
+            own = own.joined(replace(reference, cost=reference.cost * multiplier))
+        return own
 
     def best_multipliers(self, worlds: list[Mask]) -> tuple[Floats, float]:
         """Kelley's method: those that would give the lowest bound if only these worlds existed."""
@@ -110,4 +103,5 @@ class _Relaxation:
             [-game.utility(LEADER, world) for world in worlds],
             bounds=[(0, _GREATEST_MULTIPLIER)] * count + [(None, None)],
         )
+        assert found.x is not None
         return found.x[:count], float(found.x[count])

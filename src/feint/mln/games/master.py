@@ -97,8 +97,8 @@ class Master:
         """No set of these atoms gains by taking these values.
 
         Two coupled atoms that flip together gain a bonus beyond what each would alone. By the
-        max-flow min-cut theorem no set gains just when each bonus can be split between its two atoms
-        so that neither would gain alone, with its shares. A negative bonus is charged to both.
+        max-flow min-cut theorem no set gains just when each bonus can be split between its two
+        atoms so that neither would gain alone, with its shares. Both bear a negative bonus.
         """
         shares: dict[int, list[tuple[Term, float]]] = {atom: [] for atom in values}
         for a in values:
@@ -163,7 +163,7 @@ class Master:
 
 
 def _couplings(game: Game) -> Couplings:
-    """It covers the atoms that are in no hard rule, and meet the follower's others only in pairs."""
+    """For atoms that are in no hard rule, and meet the follower's others only in pairs."""
     network, follows = game.network, (game.owner == FOLLOWER).tolist()
     awkward = set(
         (

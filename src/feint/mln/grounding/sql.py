@@ -34,6 +34,11 @@ class Database:
             self._connection.register(self._names[key], columns())
         return self._names[key]
 
+    def emptied(self) -> "Database":
+        """Connecting takes longer than a small grounding, so a connection can be used again."""
+        self._names.clear()
+        return self
+
     def columns(self, sql: str) -> Columns:
         return self._connection.execute(sql).fetchnumpy()
 

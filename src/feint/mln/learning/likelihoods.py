@@ -33,17 +33,11 @@ class PseudoLikelihood:
         factors = self._factors = Factors(network)
         values = factors.values(np.concatenate([example.values for example in examples]) == 1)
         self._true_slots = factors.first_slot + values
-        now = factors.cells[factors.first_cell + values[factors.piece_variable]]
-        totals = sums(factors.piece_row, now, len(factors.sizes))
-        rows = factors.piece_row[factors.cell_piece]
-        paid = factors.outside(rows, totals[rows] - now[factors.cell_piece] + factors.cells)
-        self._base = factors.fields(np.zeros(len(factors.sizes)))
-        self._base[factors.cell_slot[paid & factors.hard[rows]]] = np.inf
-        paid &= ~factors.hard[rows]
-        places = factors.cell_slot[paid], network.origin[rows[paid]]
-        self._features = sparse.csr_array(
-            (network.cost[rows[paid]], places), (len(self._base), weights)
-        )
+        self._base = factors.costs_given(values, np.where(network.hard, np.inf, 0))
+        rows, slots = factors.paid_given(values)
+        rows, slots = rows[~factors.hard[rows]], slots[~factors.hard[rows]]
+        entries = network.cost[rows], (slots, network.origin[rows])
+        self._features = sparse.csr_array(entries, (len(self._base), weights))
 
     def loss(self, weights: Floats) -> tuple[float, Floats]:
         costs = self._base + self._features @ weights

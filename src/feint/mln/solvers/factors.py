@@ -60,7 +60,7 @@ class Factors:
         paid &= ~self.hard[rows]
         self._unary_rows, self._unary_slots = rows[paid], self.cell_slot[paid]
 
-    def outside(self, rows: Ints | slice, totals: Ints) -> Mask:
+    def outside(self, rows: Ints | slice, totals: Ints | Floats) -> Mask:
         return (totals < self.least[rows]) | (totals > self.most[rows])
 
     def fields(self, cost: Floats) -> Floats:
@@ -78,6 +78,22 @@ class Factors:
         true = self.variable_of[world]
         values[true] = self.slot_of[world] - self.first_slot[true]
         return values
+
+    def paid_given(self, values: Ints) -> tuple[Ints, Ints]:
+        """The rows that would be paid or broken if one variable took one slot, with those slots."""
+        now = self.cells[self.first_cell + values[self.piece_variable]]
+        totals, rows = sums(self.piece_row, now, len(self.sizes)), self.piece_row[self.cell_piece]
+        paid = self.outside(rows, totals[rows] - now[self.cell_piece] + self.cells)
+        return rows[paid], self.cell_slot[paid]
+
+    def costs_given(self, values: Ints, cost: Floats | None = None) -> Floats:
+        """Each slot's cost while all other variables keep these values."""
+        rows, slots = self.paid_given(values)
+        cost = np.append(
+            self.network.cost if cost is None else cost,
+            np.full(len(self.sizes) - self.term_count, np.inf),
+        )
+        return np.where(self._barred, np.inf, sums(slots, cost[rows], len(self._barred)))
 
     def softmax(self, costs: Floats) -> tuple[Floats, Floats]:
         """The probability of each slot, and each variable's log of the sum of exp(-cost)."""

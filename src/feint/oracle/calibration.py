@@ -32,9 +32,10 @@ def exact_paths(victim: Victim, rules: Rules, dice: Dice) -> list[Path]:
     usable = where(~expected.isnan().any(1))
     if not len(usable):
         cause = reference.failure or "its scores are NaN or infinite"
-        raise ModelError(f"the model fails on every graph with a fake in it: {cause}")
-    # Repeats expose a model that counts out-edges, since copies add those to clean nodes.
-    usable = usable.repeat_interleave(_REPEATS)
+        raise ModelError(
+            f"the model fails on every graph with a fake in it: {cause}. It must take new nodes, "
+            "so it cannot hold an embedding table"
+        )
     trials, expected = trials[usable], expected[usable]
     if victim.gives_labels:  # A label hides most errors, so it takes many more of them.
         nodes = dice.split("unedited").shuffled(graph.nodes)[:_UNEDITED_LABELS]
@@ -43,7 +44,13 @@ def exact_paths(victim: Victim, rules: Rules, dice: Dice) -> list[Path]:
 
     def first_exact(*paths: Path) -> list[Path]:
         for path in paths:
-            if not victim.differ(Engine(victim, path).outputs(trials), expected).any():
+            # Repeats expose a model that counts out-edges, since copies add those to clean nodes.
+            asked = indices(len(trials), usable).repeat_interleave(
+                _REPEATS if isinstance(path, Overlay) else 1
+            )
+            if not victim.differ(
+                Engine(victim, path).outputs(trials[asked]), expected[asked]
+            ).any():
                 return [path]
         return []
 

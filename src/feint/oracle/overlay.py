@@ -37,6 +37,12 @@ class Overlay(LocalPath):
             f"{self._reach.features} hops away and degrees from {self._reach.presence}."
         )
 
+    def _budget(self, edited: Edited) -> int:
+        """Where the clean context is large, so are the batches that share it."""
+        graph, targets = self.graph, edited.split(edited.targets)[1].unique()
+        context = min(int(self._walks[0].take(targets).sum()), graph.size)
+        return max(BATCH_CELLS, context * graph.width // 2)
+
     def _edges_met(self, edits: Edits) -> Tensor:
         return self._around_ends(edits, *self._walks)
 
@@ -46,14 +52,17 @@ class Overlay(LocalPath):
         )
         fresh = torch.ones_like(edits.targets, dtype=torch.bool)
         fresh[1:] = (wirings[1:] != wirings[:-1]).any(1)
-        for span in spans(edges * fresh + 1, _EDGES_AT_ONCE):
+        for span in spans(
+            edges * fresh + 1,
+            max(_EDGES_AT_ONCE, min(8 * self.graph.edge_count, 8 * _EDGES_AT_ONCE)),
+        ):
             numbers = indices(len(edits), edges)[span]
             leads = fresh[span].clone()
             leads[0] = True
             edited = Edited(self.graph.incoming, edits[numbers[leads]], self.direction)
             layout, wiring = _Layout(self.graph, edited, self._reach), leads.cumsum(0) - 1
             rows, arcs = layout.sizes(wiring, leads)
-            for part in spans(rows * self.graph.width + arcs * EDGE_CELLS, BATCH_CELLS):
+            for part in spans(rows * self.graph.width + arcs * EDGE_CELLS, self._budget(edited)):
                 yield from renumbered(iter([layout.batch(wiring[part])]), numbers[part])
 
 

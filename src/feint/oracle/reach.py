@@ -14,6 +14,7 @@ from feint.oracle.victim import Victim
 
 # A model that looks this far, or across components, is treated as looking everywhere.
 HORIZON = 24
+_MOST_CELLS, _SAMPLE = 2**25, 2048
 _CHAINS = 32
 _REAL_SOURCES = 8
 _PROTOTYPES = 24
@@ -37,6 +38,7 @@ class Reach:
 
 def measure_reach(victim: Victim, graph: Graph, dice: Dice) -> Reach | None:
     """The model's reach, or `None` if it is not local. Raises if it cannot see fakes at all."""
+    graph = _sample(graph, dice.split("sample"))
     probe = _Probe(victim, graph, dice)
     _refuse_remembered_edges(victim, graph, dice)
     features = presence = 0
@@ -50,6 +52,20 @@ def measure_reach(victim: Victim, graph: Graph, dice: Dice) -> Reach | None:
     # A changed degree seldom changes a label, so labels cannot rule it out.
     presence = max(presence, features + victim.gives_labels)
     return Reach(features, presence) if presence < HORIZON else None
+
+
+def _sample(graph: Graph, dice: Dice) -> Graph:
+    """A large graph's nodes nearest to a random one. A model's reach shows as well there."""
+    if graph.x.numel() <= _MOST_CELLS or graph.size <= _SAMPLE:
+        return graph
+    distance = graph.distances(dice.each(1).below(graph.size), HORIZON)
+    kept = torch.zeros_like(distance, dtype=torch.bool)
+    kept[distance.argsort(stable=True)[:_SAMPLE]] = True
+    inside = kept[graph.edge_index].all(0)
+    values = {name: values[inside] for name, values in graph.edge_values.items()}
+    if not inside.any():
+        return graph
+    return Graph(graph.x[kept], (kept.cumsum(0) - 1)[graph.edge_index[:, inside]], values)
 
 
 def _refuse_remembered_edges(victim: Victim, graph: Graph, dice: Dice) -> None:

@@ -13,7 +13,8 @@ from feint.core.ragged import indices, lowest_of_each, rank_within, where
 from feint.core.rules import Rules
 
 _LANES = 4
-_TRIES = 3
+# On a large graph a call of the model costs more than the queries in it, so rounds are larger.
+_TRIES, _LARGE_GRAPH, _ROUNDS_THERE = 3, 2**25, 24
 
 
 class Judge(Protocol):
@@ -53,6 +54,9 @@ class Climb:
         lanes = self._affordable(self._leaders(every, 3))
         if len(lanes):
             self._try(lanes, planned(self._rules, self._guide, self.lanes[lanes], self.best[lanes]))
+        tries = torch.full_like(budget, _TRIES)
+        if self._rules.graph.x.numel() > _LARGE_GRAPH:
+            tries = tries.maximum(budget // _ROUNDS_THERE)
         for turn in range(int(budget.max())):
             left = self._judge.left(self.lanes.targets)
             lanes = self._leaders(
@@ -60,7 +64,7 @@ class Climb:
             )
             if not len(lanes):
                 return
-            self._vary(lanes.repeat_interleave(_TRIES), turn)
+            self._vary(lanes.repeat_interleave(tries[lanes]), turn)
 
     def _leaders(self, lanes: Tensor, count: Tensor | int) -> Tensor:
         lanes = lanes[self.margin[lanes].argsort(stable=True)]

@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from feint.mln.arrays import Mask
 from feint.mln.games.game import FOLLOWER, LEADER, TIE, Game, OutOfTime, Play, better
 from feint.mln.games.master import Master
 from feint.mln.games.responses import replay
-from feint.mln.network import Infeasible
+from feint.mln.network import OPEN, Infeasible
 
-_ROUNDED_FROM_ATOMS = 50
-_THRESHOLDS = (0.5, 0.3, 0.15, 0.05, 0.001)
+_LARGE = 1000
 
 
 def solve_exactly(game: Game, deadline: float, gap: float) -> Play:
@@ -24,16 +24,11 @@ def solve_exactly(game: Game, deadline: float, gap: float) -> Play:
     master, bound, best, tried = Master(game), game.ceiling(), None, set[bytes]()
     with suppress(Infeasible):  # Doing nothing may not be legal.
         best = replay(game, np.zeros(game.network.atoms, bool), deadline)[0]
-    if game.network.atoms >= _ROUNDED_FROM_ATOMS:
-        # The linear relaxation bounds a large game early, and rounding it gives good first moves.
-        relaxed = master.model.maximise(
-            master.objective, (deadline - time.monotonic()) / 2, relaxed=True
-        )
-        bound = min(bound, relaxed.bound)
-        for threshold in _THRESHOLDS:
-            if relaxed.values is not None:
-                with suppress(Infeasible):
-                    best = better(best, replay(game, relaxed.values > threshold, deadline)[0])
+    if game.network.atoms >= _LARGE:
+        bound, world = _from_relaxation(game, master, deadline, gap)
+        bound = min(bound, game.ceiling())
+        if world is not None:
+            best = better(best, replay(game, world, deadline)[0])
     while best is None or not best.is_within(gap, bound):
         if (seconds := deadline - time.monotonic()) <= 0:
             break
@@ -69,3 +64,24 @@ def solve_exactly(game: Game, deadline: float, gap: float) -> Play:
     if best is None:
         raise OutOfTime
     return replace(best, bound=max(bound, best.value))
+
+
+def _from_relaxation(
+    game: Game, master: Master, deadline: float, gap: float
+) -> tuple[float, Mask | None]:
+    """A bound from the linear relaxation, and a move for the response that it points to.
+
+    In a large game HiGHS is slow to find a good move, unless most of the response is fixed.
+    """
+    model, objective = master.model, master.objective
+    relaxed = model.maximise(objective, (deadline - time.monotonic()) / 2, relaxed=True)
+    if relaxed.values is None:
+        return relaxed.bound, None
+    settled = (game.owner == FOLLOWER) & (np.abs(relaxed.values - relaxed.values.round()) < 0.01)
+    fixed = np.where(settled, relaxed.values > 0.5, OPEN)
+    try:
+        return relaxed.bound, model.maximise(
+            objective, (deadline - time.monotonic()) / 2, max(gap, 0.01), fixed=fixed
+        ).world
+    except Infeasible:
+        return relaxed.bound, None

@@ -7,7 +7,7 @@ from itertools import combinations, pairwise
 import numpy as np
 from scipy import sparse
 
-from feint.mln.arrays import Mask
+from feint.mln.arrays import Ints, Mask
 from feint.mln.network import Matrix, Network
 from feint.mln.solvers.milp import Outcome, minimise
 
@@ -93,6 +93,7 @@ class Model:
         gap: float = 0.0,
         start: Mask | None = None,
         relaxed: bool = False,
+        fixed: Ints | None = None,
     ) -> Outcome:
         """The outcome's bound is an upper one. Raises `Infeasible`."""
         poly = self._shortened(poly)
@@ -104,7 +105,7 @@ class Model:
         )
         limits = np.full(len(self._limits), -np.inf), np.array(self._limits, float)
         whole = np.array(self._whole) & (not relaxed)
-        found = minimise(costs, -poly.get((), 0), table, limits, whole, seconds, gap, start)
+        found = minimise(costs, -poly.get((), 0), table, limits, whole, seconds, gap, start, fixed)
         return Outcome(None if found.values is None else found.values[: self._atoms], -found.bound)
 
     def _shortened(self, poly: Polynomial) -> Polynomial:

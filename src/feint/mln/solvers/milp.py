@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from feint.mln.arrays import Floats, Ints, Mask
-from feint.mln.network import Infeasible, Matrix, Network, entry_rows
+from feint.mln.network import OPEN, Infeasible, Matrix, Network, entry_rows
 
 _SMALLEST_CLIQUE = 3
 
@@ -83,8 +83,9 @@ def minimise(
     seconds: float,
     gap: float,
     start: Mask | None,
+    fixed: Ints | None = None,
 ) -> Outcome:
-    """Over variables between 0 and 1. `start` gives values for the first. Raises `Infeasible`."""
+    """Over variables between 0 and 1. `start` and `fixed` cover the first. Raises `Infeasible`."""
     solver, count = highspy.Highs(), len(costs)
     options = {
         "output_flag": False,
@@ -94,11 +95,15 @@ def minimise(
     }
     if not whole.any():
         solver.setOptionValue("solver", "ipm")
+        solver.setOptionValue("run_crossover", "off")
     for name, value in options.items():
         solver.setOptionValue(name, value if isinstance(value, bool) else float(value))
     layout = int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)
     entries = table.indptr.astype(np.int32), table.indices.astype(np.int32), table.data
-    columns = costs, np.zeros(count), np.ones(count)
+    values = np.full(count, OPEN)
+    if fixed is not None:
+        values[: len(fixed)] = fixed
+    columns = costs, 1.0 * (values == 1), 1.0 * (values != 0)
     solver.passModel(
         count,
         table.shape[0],
@@ -116,11 +121,11 @@ def minimise(
     if solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
         raise Infeasible
     solution = solver.getSolution()
-    values, info = np.array(solution.col_value) if solution.value_valid else None, solver.getInfo()
+    found, info = np.array(solution.col_value) if solution.value_valid else None, solver.getInfo()
     if whole.any():
-        return Outcome(values, info.mip_dual_bound)
+        return Outcome(found, info.mip_dual_bound)
     solved = solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
-    return Outcome(values, info.objective_function_value) if solved else Outcome(None, -np.inf)
+    return Outcome(found, info.objective_function_value) if solved else Outcome(None, -np.inf)
 
 
 def integer_program(network: Network, aggregate: bool = True) -> Program:

@@ -24,7 +24,7 @@ from feint.mln.solvers.milp import integer_program
 from feint.mln.syntax.databases import one_database
 from feint.mln.syntax.queries import read_queries
 
-LIMIT = 30
+LIMIT = 10
 
 TOPICS = """
 *Links(page, page)
@@ -146,11 +146,11 @@ def compare(folder):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             try:
                 value, proved, seconds, memory = pool.apply_async(timed, (solver, folder)).get(
-                    1.5 * LIMIT
+                    2 * LIMIT
                 )
             except multiprocessing.TimeoutError:
                 print(
-                    f"{folder.name:<14}{solver.__name__:<10}no answer in {1.5 * LIMIT:.0f} s",
+                    f"{folder.name:<14}{solver.__name__:<10}no answer in {2 * LIMIT:.0f} s",
                     flush=True,
                 )
                 continue

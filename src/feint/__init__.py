@@ -1,4 +1,4 @@
-"""Audit graph classifiers against adversaries who add fake nodes."""
+"""Audit, prove and harden graph classifiers against adversaries who add fake nodes."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from feint.core.errors import FeintError, InputError, ModelError
     from feint.core.threat import Threat
+    from feint.defences.harden import harden
     from feint.harness.audit import audit
     from feint.harness.report import Report
 
 __version__ = "0.1.0"
-__all__ = ["FeintError", "InputError", "ModelError", "Report", "Threat", "audit"]
+__all__ = ["FeintError", "InputError", "ModelError", "Report", "Threat", "audit", "harden"]
 
 # Names load on first use, so that importing feint does not import torch.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "Report": "harness.report",
     "Threat": "core.threat",
     "audit": "harness.audit",
+    "harden": "defences.harden",
 }
 
 

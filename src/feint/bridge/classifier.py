@@ -8,7 +8,7 @@ from torch import Tensor
 
 from feint.bridge.injection import InjectionGame
 from feint.bridge.schema import Schema
-from feint.core.proofs import Prover
+from feint.core.proofs import NotUnderstoodError, Prover
 from feint.core.rules import Rules
 from feint.mln.arrays import lookup
 from feint.mln.grounding.grounder import Grounder
@@ -71,5 +71,9 @@ class MlnClassifier:
             table = np.hstack([false, table])
         return torch.as_tensor(table, device=x.device).float()
 
-    def prover(self, rules: Rules) -> Prover | None:
-        return InjectionGame(self._schema, rules) if rules.rows.kind == "words" else None
+    def prover(self, rules: Rules) -> Prover:
+        if type(self) is not MlnClassifier:
+            raise NotUnderstoodError("it is a subclass, which may answer in its own way")
+        if rules.rows.kind != "words":
+            raise NotUnderstoodError("it reads words, but the fakes are rows of a table")
+        return InjectionGame(self._schema, rules)

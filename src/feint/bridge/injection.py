@@ -27,6 +27,7 @@ _ALL_EDGES = 0.25
 
 class InjectionGame:
     name = "game"
+    goes_first = True
 
     def __init__(self, schema: Schema, rules: Rules) -> None:
         self._boards = [_Board(schema, rules, fakes) for fakes in range(1, rules.nodes + 1)]

@@ -3,6 +3,8 @@
 import math
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -119,9 +121,9 @@ def _learn(settings: Settings) -> None:
     settings.need("evidence")
     if not settings.take("apart") and family in ("alchemy", "tuffy"):
         training = [one_database(program, training)]
-    methods = settings.given("pseudo", "conditional")
+    methods = settings.given("pseudo", "conditional", "margin")
     if len(methods) > 1:
-        raise InputError("give one of -g and -d")
+        raise InputError("give one of -g, -d and -margin")
     if "conditional" in methods and not query and family != "rockit":
         raise InputError("-d needs the predicates to predict, with -ne")
     options = settings.given("missing", "prior_mean", "iterations", "seed")
@@ -134,15 +136,15 @@ def _learn(settings: Settings) -> None:
         options["iterations"] = rounds
     if settings.take("no_units"):
         options["unit_clauses"] = False
-    method: Any = next(
-        iter(methods), "conditional" if settings.take("learn") or family == "rockit" else None
-    )
-    path, predict = (
-        _output(settings, program),
-        _predicates(query),
-    )
+    usual = "conditional" if settings.take("learn") or family == "rockit" else None
+    if budgets := settings.given("flips", "fakes", "fake_flips"):
+        options["adversary"], usual = mln.Adversary(**budgets), "margin"
+    method: Any = next(iter(methods), usual)
+    options |= settings.given("gap") if method == "margin" else {}
+    path, predict = _output(settings, program), _predicates(query)
     _say(settings.notes())
-    learnt = mln.learn(program, training, predict=predict, method=method, **options)
+    with _warnings_said():
+        learnt = mln.learn(program, training, predict=predict, method=method, **options)
     mln.write_program(learnt, path)
     print(f"{sum(len(rule.instances) for rule in learnt.rules):,} rules written to {path}")
 
@@ -151,10 +153,8 @@ def _inputs(settings: Settings) -> tuple["Program", list[Any], list[Any]]:
     from feint.mln import read_program
     from feint.mln.syntax.queries import parse_queries, read_queries
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    with _warnings_said():
         program = read_program(settings.need("programs"), settings.take("dialect"))
-    _say([str(each.message) for each in caught])
     query = parse_queries(program, settings.take("query", []))
     query += [
         each for path in settings.take("query_files", []) for each in read_queries(program, path)
@@ -175,6 +175,14 @@ def _output(settings: Settings, program: "Program", suffix: str = "") -> Path:
     if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
         raise InputError(f"{path} is one of the inputs; name another file for the result")
     return path
+
+
+@contextmanager
+def _warnings_said() -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    _say([str(each.message) for each in caught])
 
 
 def _say(notes: list[str]) -> None:

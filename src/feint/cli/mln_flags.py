@@ -30,6 +30,11 @@ def _count(text: str) -> int:
     return count
 
 
+def _budgets(text: str) -> dict[str, int]:
+    pairs = (part.split(":") for part in comma_list(text))
+    return {name.strip(): _count(count) for name, count in pairs}
+
+
 @dataclass(frozen=True)
 class Flag:
     """`key` is its setting, or `ignored` or `refused`, and then `help` is the reason."""
@@ -91,7 +96,7 @@ FLAGS = [
         "Seconds to search or sample (40). 0 or less: no limit.",
         _number,
     ),
-    Flag("-gap", "gap", "infer", "MAP stops within this share of its bound.", _number),
+    Flag("-gap", "gap", "both", "MAP or -margin stops within this share of its bound.", _number),
     Flag("-maxSteps -mcsatSamples", "steps", "infer", "Samples from each chain (1000).", _count),
     Flag("-burnMaxSteps", "burn_in", "infer", "Steps before the first sample (100).", _count),
     Flag(
@@ -100,6 +105,10 @@ FLAGS = [
     Flag("-learnwt -learn", "learn", "both", "Learn weights, as `feint mln learn -d` does."),
     Flag("-g", "pseudo", "learn", "Pseudo-likelihood. The default without -ne."),
     Flag("-d", "conditional", "learn", "Conditional likelihood. The default with -ne."),
+    Flag("-margin", "margin", "learn", "Max-margin. The default with -flips or -fakes."),
+    Flag("-flips", "flips", "learn", "Hold against this many flips a page: HasWord:2,Links:1.", _budgets),
+    Flag("-fakes", "fakes", "learn", "Hold against this many added pages.", _count),
+    Flag("-fakeFlips", "fake_flips", "learn", "The true atoms of each of those, as -flips.", _budgets),
     Flag(
         "-multipleDatabases",
         "apart",
@@ -111,9 +120,9 @@ FLAGS = [
     Flag("-noPrior", "no_prior", "learn", "Use no prior."),
     Flag("-priorMean", "prior_mean", "learn", "By default each rule's weight, or 0.", _number),
     Flag(
-        "-priorStdDev", "prior_deviation", "learn", "By default 100 for -g and 2 for -d.", _number
+        "-priorStdDev", "prior_deviation", "learn", "By default 100 for -g, 2 for -d, 0.2 for -margin.", _number
     ),
-    Flag("-dNumIter -dMaxIter -gMaxIter", "iterations", "learn", "Most iterations (100).", _count),
+    Flag("-dNumIter -dMaxIter -gMaxIter", "iterations", "learn", "Most iterations (100; -margin: 2000).", _count),
     Flag("-iterations", "rounds", "both", "RockIt's samples, or rounds of learning.", _count),
     Flag("-mwsMaxSteps -tries -maxFlips -maxTries -isolution", "ignored", "both", _SEARCH, str),
     Flag("-lazy -lifted -nopart -activateAll -keepData", "ignored", "both", _GROUNDING),

@@ -1,22 +1,43 @@
 """What a model offers if it can be searched exhaustively."""
 
 from dataclasses import dataclass
+from inspect import isroutine
 from typing import Protocol
+
+from torch.nn import Module
 
 from feint.core.edits import Edits
 
 
 @dataclass(frozen=True)
 class Finding:
-    """An edit that should flip the target, a proof that none can, or neither."""
+    """An edit that should flip the target, a proof that none can, or why there is neither."""
 
     edit: Edits | None = None
     proved: bool = False
+    reason: str = "the search for a proof reached its limit"
 
 
 class Prover(Protocol):
-    """A model gives one, or `None`, from its method `prover(rules)`."""
+    """A model may give one from its method `prover(rules)`, or raise `NotUnderstoodError`.
+
+    Attributes:
+        goes_first: Whether it settles targets faster than gradients do.
+    """
 
     name: str
+    goes_first: bool
 
     def examine(self, target: int, label: int, deadline: float) -> Finding: ...
+
+
+class NotUnderstoodError(Exception):
+    """No proof is possible for this model. The message says why, as in 'it uses GATConv'."""
+
+
+def check_unaltered(module: Module) -> None:
+    """A hook or a replaced method can make a module do anything, whatever its class."""
+    for name, value in vars(module).items():
+        hooked = "forward" in name and name.endswith("hooks") and len(value)
+        if hooked or isroutine(getattr(type(module), name, None)):
+            raise NotUnderstoodError(f"its {type(module).__name__} has a hook or a replaced method")

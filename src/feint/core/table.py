@@ -63,17 +63,21 @@ class Table:
         """Dense rows with about this share of columns from `others`. A group moves as a whole."""
         return self.nearest(others.where(dice.uniform(self.width)[..., self._block] < share, rows))
 
-    def best(self, gains: Tensor) -> Rows:
-        """The legal row with the greatest dot product with each row of `gains`."""
-        rows = self.high.where(gains > 0, self.low)
+    def best(self, gains: Tensor, box: tuple[Tensor, Tensor] | None = None) -> Rows:
+        """As `Words.best`. It may fall short where a fixed sum mixes whole columns with others."""
+        low, high = box or (self.low, self.high)
+        rows = high.where(gains > 0, low)
         for group, _ in self.sums:
-            rows[..., group] = self.low[group]
-        return self._with_sums_kept(rows, gains)
+            rows[..., group] = low[..., group]
+        return self._with_sums_kept(rows, gains, low, high)
+
+    def levels(self, rows: Rows) -> Tensor:
+        return rows.dense(self.width)
 
     def nearest(self, rows: Tensor) -> Rows:
         """A legal row close to each dense row."""
         rounded = rows.round().where(self.whole, rows).clamp(self.low, self.high)
-        return self._with_sums_kept(rounded, rows)
+        return self._with_sums_kept(rounded, rows, self.low, self.high)
 
     def legal(self, rows: Rows) -> Tensor:
         dense = rows.dense(self.width)
@@ -93,12 +97,12 @@ class Table:
             text += f"; {', '.join(names[i] for i in group.tolist())} sum to {float(total):g}"
         return text + "."
 
-    def _with_sums_kept(self, rows: Tensor, priority: Tensor) -> Rows:
+    def _with_sums_kept(self, rows: Tensor, priority: Tensor, low: Tensor, high: Tensor) -> Rows:
         """Fill each group's shortfall from the highest priority down, or drain from the lowest."""
         for group, total in self.sums:
             part = rows[..., group]
             gap = total - part.sum(-1, keepdim=True)
-            room = (self.high[group] - part).where(gap > 0, part - self.low[group])
+            room = (high[..., group] - part).where(gap > 0, part - low[..., group])
             # Whole columns cannot make up a fraction, so they wait for all the others.
             order = (-gap.sign() * priority[..., group]).argsort(dim=-1, stable=True)
             order = order.gather(-1, self.whole[group][order].argsort(dim=-1, stable=True))
@@ -106,5 +110,5 @@ class Table:
             moved = (gap.abs() - (room.cumsum(-1) - room)).clamp(min=0).minimum(room)
             part = part.scatter_add(-1, order, gap.sign() * moved)
             part = part.round().where(self.whole[group], part)
-            rows[..., group] = part.clamp(self.low[group], self.high[group])
+            rows[..., group] = part.clamp(low[..., group], high[..., group])
         return Rows(indices(self.width, rows).expand_as(rows).contiguous(), rows)

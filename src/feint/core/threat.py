@@ -72,6 +72,12 @@ class Threat:
         return self.features is not None or self.min_features is not None
 
 
+def checked_threat(threat: Threat | None) -> Threat:
+    if not isinstance(threat, Threat | None):
+        raise InputError(f"threat must be a feint.Threat, not {type(threat).__name__}")
+    return threat or Threat()
+
+
 def grants(given: Access, needed: Access) -> bool:
     levels = get_args(Access)
     return levels.index(given) >= levels.index(needed)

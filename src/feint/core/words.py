@@ -47,6 +47,8 @@ class Words:
         )
         self._is_free = torch.ones_like(x[0], dtype=torch.bool)
         self._is_free[list(fixed)] = False
+        self.high = self._is_free.to(x.dtype)
+        self.low, self.whole = torch.zeros_like(self.high), torch.ones_like(self._is_free)
         given = len(self._given.columns)
         self._least_chosen = max(self.fewest - given, 0)
         self._most_chosen = min(self.most - given, self.width - len(fixed))
@@ -66,19 +68,36 @@ class Words:
         count = self._least_chosen + dice.below(self._most_chosen - self._least_chosen + 1)
         return self._bags(words, count)
 
-    def best(self, gains: Tensor) -> Rows:
-        """The legal row with the greatest dot product with each row of `gains`."""
-        if self._fixed:
-            gains = gains.masked_fill(~self._is_free, -torch.inf)
-        top, words = gains.topk(self._most_chosen)
+    def best(self, gains: Tensor, box: tuple[Tensor, Tensor] | None = None) -> Rows:
+        """The legal row with the greatest dot product with each row of `gains`.
+
+        It keeps within `box`, a least and a most for each of its `levels`, if any row does.
+        """
+        ranks = gains.masked_fill(~self._is_free, -torch.inf) if self._fixed else gains
         counts = indices(self._most_chosen + 1, gains)
-        totals = torch.nn.functional.pad(top.cumsum(-1), (1, 0)) * self._weights(counts)
-        return self._bags(words, self._least_chosen + totals[..., self._least_chosen :].argmax(-1))
+        possible = counts >= self._least_chosen
+        if box is not None:
+            needed, allowed = ((end > 0) & self._is_free for end in box)
+            ranks = ranks.masked_fill(needed, torch.inf).masked_fill(~allowed, -torch.inf)
+            possible = possible & (counts >= needed.sum(-1, keepdim=True))
+            possible &= counts <= allowed.sum(-1, keepdim=True)
+        words = ranks.topk(self._most_chosen).indices
+        totals = torch.nn.functional.pad(gains.gather(-1, words).cumsum(-1), (1, 0))
+        totals = (totals * self._weights(counts)).masked_fill(~possible, -torch.inf)
+        return self._bags(words, totals.argmax(-1).clamp(min=self._least_chosen))
+
+    def levels(self, rows: Rows) -> Tensor:
+        """Dense rows as `low`, `high` and `whole` describe them: 1 for each chosen word."""
+        return (rows.dense(self.width) != 0) * self.high
 
     def top(self, gains: Tensor, count: Tensor) -> Rows:
         """The legal row nearest to taking the `count` words of greatest gain."""
         words = gains.masked_fill(~self._is_free, -torch.inf).topk(self._most_chosen).indices
         return self._bags(words, count.clamp(self._least_chosen, self._most_chosen))
+
+    def nearest(self, rows: Tensor) -> Rows:
+        """A legal row close to each dense row."""
+        return self.top(rows, rows.count_nonzero(-1))
 
     def legal(self, rows: Rows) -> Tensor:
         words, values = rows.columns, rows.values

@@ -14,14 +14,16 @@ from feint.attacks.suites import named_suite, standard_suite
 from feint.core.dice import Dice
 from feint.core.errors import InputError, ModelError
 from feint.core.graph import Graph
+from feint.core.labels import true_labels
 from feint.core.names import Names
+from feint.core.proofs import NotUnderstoodError
 from feint.core.ragged import where
 from feint.core.rules import Rules
-from feint.core.threat import Threat, check_count
+from feint.core.threat import Threat, check_count, checked_threat
 from feint.core.verdict import Verdict
 from feint.harness import goal as goals
 from feint.harness.cascade import Cascade
-from feint.harness.proving import Proving
+from feint.harness.proving import Proving, prover_for
 from feint.harness.report import Outcome, Report
 from feint.oracle.calibration import exact_paths
 from feint.oracle.ledger import InexactError
@@ -59,9 +61,7 @@ def audit(
         progress: Whether to draw progress bars on standard error.
     """
     start = time.monotonic()
-    threat = Threat() if threat is None else threat
-    if not isinstance(threat, Threat):
-        raise InputError(f"threat must be a feint.Threat, not {type(threat).__name__}")
+    threat = checked_threat(threat)
     check_count("seed", seed, 0, 2**63 - 1)
     if time_limit is not None and not (isinstance(time_limit, Real) and time_limit >= 0):
         raise InputError(f"time_limit must be a number of seconds, not {time_limit!r}")
@@ -78,7 +78,7 @@ def audit(
         progress_bars(progress) as show,
     ):
         graph = Graph.of(data)
-        names, truth = Names.of(data, graph), goals.true_labels(data, graph)
+        names, truth = Names.of(data, graph), true_labels(data, graph)
         chosen = _targets(targets, data, graph)
         rules = Rules(threat, graph, names.columns)
         victim = Victim(model, graph, goals.cutoff(threshold, false_positive_rate, goal, truth))
@@ -90,11 +90,14 @@ def audit(
         lost = goals.already_lost(victim, truth, goal)
         dice = Dice.seeded(int(seed), graph.x.device)
         paths = exact_paths(victim, rules, dice.split("calibration"))
-        offers_proofs = (
-            attacks is None and threat.access == "white-box" and hasattr(model, "prover")
-        )
-        if offers_proofs and (prover := model.prover(rules)):  # type: ignore[attr-defined]
-            suite.insert(0, Proving(prover, deadline))
+        unproved = None
+        if attacks is None and threat.access == "white-box":
+            try:
+                prover = prover_for(model, victim, rules)
+                suite.insert(int(not prover.goes_first), Proving(prover, deadline))
+            except NotUnderstoodError as error:
+                unproved = f"the model is not understood: {error}"
+                notes.append(f"Nothing can be proved, as {unproved}.")
         while True:
             cascade = Cascade(victim, rules, paths, chosen[~lost[chosen]], deadline)
             try:
@@ -104,7 +107,7 @@ def audit(
                 notes.append(
                     f"The {paths.pop(0).name} path failed a check, so the audit began anew."
                 )
-        outcomes = _outcomes(chosen, cascade, suite)
+        outcomes = _outcomes(chosen, cascade, suite, unproved)
 
     if victim.threshold is not None:
         wish = "below" if goal == "evade" else "up to"
@@ -136,7 +139,7 @@ def _targets(targets: Any, data: Any, graph: Graph) -> Tensor:
     return chosen
 
 
-def _outcomes(chosen: Tensor, cascade: Cascade, suite: list[Attack]) -> list[Outcome]:
+def _outcomes(chosen: Tensor, cascade: Cascade, suite: list[Attack], unproved: str | None) -> list[Outcome]:
     ledger = cascade.ledger
     rules, attacked = ledger.rules, {}
     evaded = where(cascade.finder >= 0).tolist()
@@ -158,6 +161,9 @@ def _outcomes(chosen: Tensor, cascade: Cascade, suite: list[Attack]) -> list[Out
             facts |= {"verdict": Verdict.UNKNOWN, "reason": "time ran out"}
         elif not queries:
             facts |= {"verdict": Verdict.UNKNOWN, "reason": "no attack made a query about it"}
+        else:
+            finding = cascade.findings.get(target)
+            facts |= {"reason": finding.reason if finding else unproved}
         attacked[target] = facts
     labels, degrees = ledger.clean_labels[chosen], rules.graph.incoming.degree[chosen]
     return [

@@ -11,6 +11,7 @@ from torch import Tensor
 from feint.attacks.base import Attack
 from feint.core.dice import Dice
 from feint.core.errors import RuleError
+from feint.core.proofs import Finding
 from feint.core.ragged import where
 from feint.core.rules import Rules
 from feint.core.threat import Threat
@@ -52,6 +53,7 @@ class Cascade:
         self.finder = torch.full_like(targets, -1)
         self.new_labels = torch.full_like(targets, -1)
         self.proved = torch.zeros_like(targets, dtype=torch.bool)
+        self.findings: dict[int, Finding] = {}
         self.timed_out = False
 
     @property
@@ -72,7 +74,9 @@ class Cascade:
             self._attack(attack, oracle, targets, progress)
             self.finder[self._confirm() & (self.finder < 0)] = number
             if isinstance(attack, Proving):
-                self.proved = torch.isin(ledger.targets, targets.new_tensor(attack.proved))
+                self.findings = attack.findings
+                proved = [target for target, finding in self.findings.items() if finding.proved]
+                self.proved = torch.isin(ledger.targets, targets.new_tensor(proved))
 
     def _attack(self, attack: Attack, oracle: Oracle, targets: Tensor, progress: Progress) -> None:
         def show() -> None:

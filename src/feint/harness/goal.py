@@ -2,29 +2,12 @@
 
 import math
 from numbers import Real
-from typing import Any
 
-import torch
 from torch import Tensor
 
 from feint.core.errors import InputError, ModelError
-from feint.core.graph import Graph
 from feint.core.threat import check_choice
 from feint.oracle.victim import Cutoff, Victim
-
-
-def true_labels(data: Any, graph: Graph) -> Tensor:
-    """One class a node, and -1 where there is none."""
-    y = getattr(data, "y", None)
-    if y is None:
-        return torch.full_like(graph.nodes, -1)
-    y = torch.as_tensor(y, device=graph.x.device)
-    if y.shape not in ((graph.size,), (graph.size, 1)):
-        raise InputError(f"data.y has shape {tuple(y.shape)}; it must hold one label a node")
-    y = y.flatten().double().nan_to_num(nan=-1)
-    if (y != y.round()).any():
-        raise InputError("data.y must hold class numbers, but some of its values are fractions")
-    return y.long().clamp(min=-1)
 
 
 def cutoff(

@@ -1,12 +1,23 @@
-"""Running a prover as the first stage of a suite."""
+"""Running a prover as a stage of a suite."""
 
 import time
 
 from torch import Tensor
 
 from feint.attacks.base import Attack
-from feint.core.proofs import Prover
+from feint.core.proofs import Finding, Prover
+from feint.core.rules import Rules
 from feint.oracle.oracle import Oracle
+from feint.oracle.victim import Model, Victim
+
+
+def prover_for(model: Model, victim: Victim, rules: Rules) -> Prover:
+    """Raises `NotUnderstoodError`."""
+    if hasattr(model, "prover"):
+        return model.prover(rules)
+    from feint.proofs.prover import network_prover  # It imports PyG, which takes a second.
+
+    return network_prover(model, victim, rules)
 
 
 class Proving(Attack):
@@ -17,14 +28,13 @@ class Proving(Attack):
 
     def __init__(self, prover: Prover, deadline: float) -> None:
         self.name, self._prover, self._deadline = prover.name, prover, deadline
-        self.proved: list[int] = []
+        self.findings: dict[int, Finding] = {}
 
     def run(self, oracle: Oracle, targets: Tensor) -> None:
-        for target in targets.tolist():
+        for place, target in enumerate(targets.tolist()):
             if time.monotonic() > self._deadline:
                 return
             finding = self._prover.examine(target, int(oracle.clean.labels[target]), self._deadline)
-            if finding.proved:
-                self.proved.append(target)
-            elif finding.edit is not None:
+            self.findings[target] = finding
+            if finding.edit is not None and oracle.left(targets[place, None]):
                 oracle.ask(finding.edit)

@@ -2,6 +2,7 @@
 
 from feint.mln.games.api import Outcome, decide, play
 from feint.mln.inference import marginals, most_probable
+from feint.mln.learning.adversary import Adversary
 from feint.mln.learning.learn import learn
 from feint.mln.program import Program
 from feint.mln.results import MapResult, Marginals
@@ -10,6 +11,7 @@ from feint.mln.syntax.printing import program_text, write_program
 from feint.mln.syntax.programs import parse_program, read_program
 
 __all__ = [
+    "Adversary",
     "MapResult",
     "Marginals",
     "Outcome",

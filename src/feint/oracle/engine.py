@@ -1,6 +1,6 @@
 """Running edits through the model along a path."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -30,6 +30,11 @@ class Engine:
     def gradients(self, edits: Edits, objective: Objective) -> tuple[Tensor, Tensor]:
         """The outputs, and the objective's gradient for each fake's row: zero if there is none."""
         return self._run(edits, objective)
+
+    def trainable(self, edits: Edits) -> Iterator[tuple[Tensor, Tensor]]:
+        """Some edits' numbers and outputs. Take the weights' gradients before asking for more."""
+        for batch in self.path.batches(edits):
+            yield batch.edits, self._call(batch, self._features(batch, edits))
 
     def _run(self, edits: Edits, objective: Objective | None) -> tuple[Tensor, Tensor]:
         graph = self.path.graph

@@ -12,7 +12,6 @@ from feint.core.dice import Dice
 from feint.core.edits import NO_LINK, Edits, Rows
 from feint.core.ragged import indices
 from feint.core.rules import Rules
-from feint.core.table import Table
 
 _SITES, _PLANNED_EDGES = 24, 8
 OPENINGS = (
@@ -68,14 +67,7 @@ def opening(rules: Rules, lanes: Lanes, rows: Rows, style: str) -> Edits:
     if style == "lone":
         links[:, 1:] = NO_LINK
     if style == "copy":
-        real = rules.graph.x[lanes.helpers[:, 2, 0]]
-        space = rules.rows
-        copied = (
-            space.nearest(real)
-            if isinstance(space, Table)
-            else space.top(real, real.count_nonzero(1))
-        )
-        rows = copied.for_fakes(fakes)
+        rows = rules.rows.nearest(rules.graph.x[lanes.helpers[:, 2, 0]]).for_fakes(fakes)
     return rules.edits(lanes.targets, rows, rules.tidy(lanes.targets, links))
 
 

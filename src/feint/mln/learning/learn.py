@@ -9,23 +9,23 @@ import numpy as np
 
 from feint.core.errors import InputError
 from feint.core.threat import check_choice, check_count
-from feint.mln.evidence import UNKNOWN, Evidence
-from feint.mln.grounding.grounder import Grounder
+from feint.mln.evidence import Evidence
 from feint.mln.grounding.knowledge import Knowledge
 from feint.mln.grounding.normal import Normaliser
 from feint.mln.grounding.sql import Database
-from feint.mln.inference import conflicting_rules
+from feint.mln.learning.adversary import Adversary
+from feint.mln.learning.examples import exposed_example, likelihood_examples
 from feint.mln.learning.fit import Likelihood, fit
-from feint.mln.learning.likelihoods import ConditionalLikelihood, Example, PseudoLikelihood
+from feint.mln.learning.likelihoods import ConditionalLikelihood, PseudoLikelihood
+from feint.mln.learning.margin import widest_margin
+from feint.mln.learning.violations import Violations
 from feint.mln.logic import Atom, Not, Variable
-from feint.mln.network import OPEN, Infeasible
 from feint.mln.problem import checked_names, expanded_rules
 from feint.mln.program import Instance, Program, Rule
-from feint.mln.results import conflict_message
 from feint.mln.syntax.databases import Source, databases
 
-Method = Literal["pseudo", "conditional"]
-_DEVIATIONS = {"pseudo": 100.0, "conditional": 2.0}
+Method = Literal["pseudo", "conditional", "margin"]
+_DEVIATIONS = {"pseudo": 100.0, "conditional": 2.0, "margin": 0.2}
 
 
 def learn(
@@ -38,7 +38,9 @@ def learn(
     prior_mean: float | None = None,
     prior_deviation: float | None = None,
     unit_clauses: bool | None = None,
-    iterations: int = 100,
+    adversary: Adversary | None = None,
+    iterations: int | None = None,
+    gap: float = 0.01,
     seed: int = 0,
 ) -> Program:
     """The program with learnt weights, and with its templates expanded.
@@ -46,25 +48,38 @@ def learn(
     Args:
         training: Files or data frames by predicate. Each is an independent database.
         predict: The predicates whose truth is to be predicted. By default all that can be open.
-        method: Pseudo-likelihood, or conditional likelihood, which is the default given `predict`.
+        method: Pseudo-likelihood; conditional likelihood, the default given `predict`; or
+            max-margin, the default given `adversary`.
         missing: Whether a label that is not stated is unknown, rather than false.
         prior_mean: By default each rule's weight, or else 0.
-        prior_deviation: By default 100 and 2 for the two methods, and infinite for pracmln.
+        prior_deviation: By default 100, 2 and 0.2 for the three. pracmln's likelihoods have none.
         unit_clauses: Whether each predicted predicate gets a weight of its own. Alchemy's do.
+        adversary: What may be done to the evidence. The margin must hold whatever it does.
+        iterations: By default 100, or 2,000 for max-margin.
+        gap: Max-margin learning stops within this share of the least objective.
     """
-    method = method or ("conditional" if predict else "pseudo")
+    method = method or ("margin" if adversary else "conditional" if predict else "pseudo")
     check_choice("method", method, tuple(_DEVIATIONS))
+    if iterations is None:
+        iterations = 2000 if method == "margin" else 100
     check_count("iterations", iterations, 1)
-    if missing and method == "pseudo":
+    if adversary and method != "margin":
+        raise InputError("an adversary needs max-margin learning (-margin)")
+    if method == "margin" and (not predict or prior_deviation == math.inf):
+        raise InputError("max-margin learning needs the predicates to predict (-ne), and a prior")
+    if missing and method != "conditional":
         raise InputError("missing labels (-withEM) need conditional likelihood (-d)")
     if prior_deviation is None:
-        prior_deviation = math.inf if program.dialect.family == "pracmln" else _DEVIATIONS[method]
+        flat = program.dialect.family == "pracmln" and method != "margin"
+        prior_deviation = math.inf if flat else _DEVIATIONS[method]
     if not prior_deviation > 0:
         raise InputError(f"the prior's deviation must be above 0, not {prior_deviation}")
     named = checked_names(program, predict, "the predicates to predict")
     targets = [
         p.name for p in program.predicates.values() if p.name in named or not (named or p.closed)
     ]
+    adversary = adversary or Adversary()
+    adversary.check(program, targets)
     included = databases(program, program.databases)
     worlds = [Evidence.merged([*included, each]) for each in databases(program, training)]
     if not worlds:
@@ -79,16 +94,24 @@ def learn(
     mean = start if prior_mean is None else np.full(len(start), prior_mean)
 
     database = Database()
-    groups = [[name] for name in targets] if method == "pseudo" else [targets]
-    examples = [
-        e for world in worlds for e in _examples(program, world, groups, method, missing, database)
-    ]
-    likelihood: Likelihood = (
-        PseudoLikelihood(examples, len(start))
-        if method == "pseudo"
-        else ConditionalLikelihood(examples, len(start), seed)
-    )
-    weights = iter(fit(likelihood, start, free, mean, prior_deviation, iterations).tolist())
+    if method == "margin":
+        exposed = (exposed_example(program, each, targets, adversary, database) for each in worlds)
+        violations = [Violations(each, len(start)) for each in exposed]
+        found = widest_margin(violations, start, free, mean, prior_deviation, iterations, gap)
+    else:
+        pseudo = method == "pseudo"
+        examples = [
+            example
+            for world in worlds
+            for example in likelihood_examples(program, world, targets, pseudo, missing, database)
+        ]
+        likelihood: Likelihood = (
+            PseudoLikelihood(examples, len(start))
+            if pseudo
+            else ConditionalLikelihood(examples, len(start), seed)
+        )
+        found = fit(likelihood, start, free, mean, prior_deviation, iterations)
+    weights = iter(found.tolist())
     rules = []
     for rule in program.rules:
         learnt = [
@@ -137,51 +160,3 @@ def _with_final_rules(program: Program, worlds: list[Evidence]) -> Program:
                 dict.fromkeys(each.constants[i] for each in rule.instances)
             )
     return replace(program, rules=rules, domains=domains)
-
-
-def _examples(
-    program: Program,
-    world: Evidence,
-    groups: list[list[str]],
-    method: Method,
-    missing: bool,
-    database: Database,
-) -> Iterator[Example]:
-    """For each group of predicates, their network given the truth of all the others."""
-    targets = {name for group in groups for name in group}
-    if program.dialect.family == "tuffy" and method == "conditional":
-        unknown = {p.name for p in program.predicates.values() if not p.closed} - targets
-    else:
-        unknown = set()
-    unknown |= targets if missing else set()
-    truth = Knowledge(program, world, set(program.predicates) - unknown)
-    truth = truth.with_tables(
-        {n: t.closed() for n, t in truth.tables.items() if not (missing or n in unknown)}
-    )
-    for group in groups:
-        knowledge = truth.with_tables({name: truth.tables[name].forgotten() for name in group})
-        grounder = Grounder(
-            knowledge, program.rules, by_instance=True, database=database, about=[*group, *unknown]
-        )
-        ids, network = grounder.network()
-        values = np.full(len(ids), OPEN)
-        for name in group:
-            table = truth.tables[name]
-            own = table.holds(ids)
-            states = table.state_of(ids[own])
-            values[own] = np.where(states == UNKNOWN, OPEN, states)
-        if method == "pseudo" and (values == OPEN).any():
-            raise InputError(
-                "pseudo-likelihood cannot weigh an EXIST over more than a clause; "
-                "use conditional likelihood (-d)"
-            )
-        try:
-            network.given(values)
-        except Infeasible:
-            rules = conflicting_rules(grounder, values)
-            raise InputError(
-                conflict_message(rules).replace(
-                    "infeasible: given the evidence", "in the training data"
-                )
-            ) from None
-        yield Example(network, values)

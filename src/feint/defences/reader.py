@@ -1,0 +1,58 @@
+"""A classifier that reads one row and ignores the graph, so no fake can touch it."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import dropout, embedding_bag, normalize
+
+from feint.core.graph import Graph
+from feint.core.ragged import starts
+from feint.core.sparse import Sparse
+from feint.core.words import looks_like_words
+
+_WORD_DROPOUT, _HIDDEN_DROPOUT = 0.5, 0.5
+
+
+class RowReader(torch.nn.Module):
+    """Words are weighted by rarity in rows of length 1. A table's columns are standardised."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int, hidden: int, classes: int, words: bool) -> None:
+        super().__init__()
+        self.words = words
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+        self.weight = torch.nn.Parameter(torch.randn(width, hidden) * (0.05 if words else 1))
+        self.bias = torch.nn.Parameter(torch.zeros(hidden))
+        self.head = torch.nn.Linear(hidden, classes)
+
+    @classmethod
+    def suited_to(cls, graph: Graph, hidden: int, classes: int) -> "RowReader":
+        x = graph.x
+        reader = cls(graph.width, hidden, classes, looks_like_words(x)).to(x.device)
+        if reader.words:
+            reader.scale = ((len(x) + 2) / (x.count_nonzero(0) + 1)).log().sqrt()
+        else:
+            spread = x.float().std(0, correction=0) * graph.width**0.5
+            reader.centre, reader.scale = x.float().mean(0), (1 / spread).where(spread > 0, 0)
+        return reader
+
+    def prepared(self, x: Tensor) -> Tensor:
+        if self.words:
+            return normalize(x.float() * self.scale)
+        return (x.float() - self.centre) * self.scale
+
+    def logits(self, rows: Tensor | Sparse) -> Tensor:
+        """From prepared rows. Training reads words as a sparse matrix, and drops some."""
+        if isinstance(rows, Sparse):
+            values = dropout(rows.values, _WORD_DROPOUT, self.training)
+            hidden = embedding_bag(
+                rows.columns, self.weight, starts(rows.counts), mode="sum", per_sample_weights=values
+            )
+        else:
+            hidden = rows @ self.weight
+        return self.head(dropout((hidden + self.bias).relu(), _HIDDEN_DROPOUT, self.training))
+
+    def forward(self, x: Tensor, edge_index: Tensor | None = None) -> Tensor:
+        return self.logits(self.prepared(x)).log_softmax(1)

@@ -1,0 +1,76 @@
+"""Max-margin learning by cutting planes."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from feint.mln.arrays import Floats, Mask
+from feint.mln.learning.violations import Violations
+
+# Constraints are sought this far from the best weights towards the new ones, which stops zigzags.
+_REACH = 0.15
+_IDLE_ROUNDS = 20
+
+
+def widest_margin(
+    examples: Sequence[Violations],
+    start: Floats,
+    free: Mask,
+    mean: Floats,
+    deviation: float,
+    iterations: int,
+    gap: float,
+) -> Floats:
+    """Minimise |w - mean|² / 2 deviation² plus each example's greatest violation, to within a gap."""
+    centre, free = np.append(np.where(free, mean, start), 1), np.append(free, False)
+    best = proposal = np.zeros(free.sum())  # In deviations from the mean.
+    lowest, bound, planes = np.inf, 0.0, _Planes(len(best))
+    for _ in range(iterations):
+        point, weights = best + _REACH * (proposal - best), centre.copy()
+        weights[free] += deviation * point
+        row = sum(example.worst(weights) for example in examples)
+        if (value := point @ point / 2 + row @ weights) < lowest:
+            best, lowest = point, value
+        proposal, floor = planes.with_one_more(deviation * row[free], row @ centre)
+        if lowest - (bound := max(bound, floor)) <= gap * lowest + 1e-9:
+            break
+    else:
+        warnings.warn(
+            f"after {iterations} iterations the margin objective may be {1 - bound / lowest:.1%} "
+            "above its least; allow more",
+            stacklevel=3,
+        )
+    centre[free] += deviation * best
+    return centre[:-1]
+
+
+class _Planes:
+    """Minimises |u|² / 2 plus the highest of some planes, through the dual: a mix of the planes."""
+
+    def __init__(self, size: int) -> None:
+        self._slopes, self._heights = np.zeros((1, size)), np.zeros(1)
+        self._products, self._idle, self._level = np.zeros((1, 1)), np.zeros(1), 0.0
+
+    def with_one_more(self, slope: Floats, height: float) -> tuple[Floats, float]:
+        """The minimiser, and a lower bound that holds however well the mix was found."""
+        from scipy.optimize import nnls  # Slow to import, and inference does not need it.
+
+        kept = self._idle < _IDLE_ROUNDS
+        slopes = self._slopes = np.vstack([self._slopes[kept], slope])
+        heights = self._heights = np.append(self._heights[kept], height)
+        products = self._products = np.pad(self._products[np.ix_(kept, kept)], (0, 1))
+        products[-1] = products[:, -1] = slopes @ slope
+
+        # An augmented Lagrangian holds the mix's sum at 1, with the planes' level as multiplier.
+        stiffness = 100 * max(np.abs(heights).max(), 1)
+        ridge = 1e-12 * (products.diagonal().max() + stiffness) * np.eye(len(heights))
+        root = cholesky(products + stiffness + ridge)
+        wanted = solve_triangular(root, heights - self._level + stiffness, trans="T")
+        mix = nnls(root, wanted, maxiter=100 * len(heights))[0]
+        self._level += stiffness * (mix.sum() - 1)
+        self._idle = (np.append(self._idle[kept], 0) + 1) * (mix == 0)
+        mix /= mix.sum()
+        point = -mix @ slopes
+        return point, mix @ heights - point @ point / 2

@@ -1,0 +1,1 @@
+"""Proofs that no legal edit changes an answer, for networks whose structure is understood."""

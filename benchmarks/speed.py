@@ -58,7 +58,7 @@ def measure(name, data_dir):
     print(f"  GA2C training episodes per pass  {episodes * forward / report.seconds:.0f}")
 
     report = feint.audit(model, data, threat=papers_threat(data))
-    ours = report.seconds / len(report.outcomes)
+    ours = report.seconds / report.counts.total()
     print(
         f"  default audit                    {report.seconds:.1f} s, {1000 * ours:.1f} ms a target"
     )

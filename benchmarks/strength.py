@@ -18,7 +18,9 @@ def measure(name, data_dir):
 
     def left(attacks=None, **fields):
         report = feint.audit(model, data, threat=papers_threat(data, **fields), attacks=attacks)
-        return f"{100 * report.attacked_accuracy:.1f} ({report.queries / len(report.outcomes):.0f})"
+        return (
+            f"{100 * report.attacked_accuracy:.1f} ({report.queries / report.counts.total():.0f})"
+        )
 
     clean = (model(data.x, data.edge_index).argmax(1) == data.y)[data.test_mask].float().mean()
     print(

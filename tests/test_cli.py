@@ -40,7 +40,7 @@ def test_bad_input_exits_with_two(command, arguments, cause):
     ("unknown", "gate", "code"), [(0, None, 0), (1, None, 3), (2, 50, 0), (2, 70, 3), (2, 71, 1)]
 )
 def test_exit_codes(unknown, gate, code):
-    report = SimpleNamespace(counts=Counter(survived=5, unknown=unknown), outcomes=range(10))
+    report = SimpleNamespace(counts=Counter(survived=5, unknown=unknown, evaded=5 - unknown))
     assert exit_code(report, gate) == code
 
 

@@ -12,7 +12,7 @@ from feint.core.dice import Dice
 from feint.core.graph import Graph
 from feint.core.rules import Rules
 from feint.oracle import overlay, paths
-from feint.oracle.calibration import exact_paths
+from feint.oracle.calibration import calibrated
 from feint.oracle.engine import Engine
 from feint.oracle.reach import Reach, measure_reach
 from feint.oracle.victim import Victim
@@ -70,7 +70,7 @@ def test_every_path_agrees_with_the_full_graph(
     rules = Rules(Threat(nodes=nodes, edges=edges, direction=direction), graph)
     victim, edits = Victim(model, graph), random_edits(rules, seed)
     expected, slopes = on_full_graph(model, data, edits, direction)
-    found = exact_paths(victim, rules, DICE.split(seed))
+    found = calibrated(victim, rules, DICE.split(seed)).paths
     assert len(found) > 1
     for path in found:
         engine = Engine(victim, path)
@@ -95,7 +95,7 @@ def test_reach_and_path(kind, depth, reach, path):
     graph = Graph.of(random_graph(80, 120))
     victim = Victim(Net(kind, 6, depth), graph)
     assert measure_reach(victim, graph, DICE.split(0)) == reach
-    assert exact_paths(victim, Rules(Threat(), graph), DICE)[0].name == path
+    assert calibrated(victim, Rules(Threat(), graph), DICE).paths[0].name == path
 
 
 @pytest.mark.parametrize("kind", ["gcn", "cheb"])
@@ -108,7 +108,7 @@ def test_a_hub_is_answered_in_bounded_batches(kind, monkeypatch):
     model, graph, sizes = Net(kind, 6), Graph.of(data), []
     rules = Rules(Threat(edges=2), graph)
     victim = Victim(lambda x, edges: sizes.append(edges.shape[1]) or model(x, edges), graph)
-    engine = Engine(victim, exact_paths(victim, rules, DICE)[0])
+    engine = Engine(victim, calibrated(victim, rules, DICE).paths[0])
     edits = random_edits(rules, 1, wirings=20, repeats=10)
     sizes.clear()
     answers = engine.outputs(edits)
@@ -120,7 +120,7 @@ def test_edits_that_reach_most_of_a_large_graph_run_on_all_of_it():
     data = random_graph(1500, 2200)
     model, graph = Net("appnp", 6, 8), Graph.of(data)
     rules, victim = Rules(Threat(nodes=2), graph), Victim(model, graph)
-    path, edits = exact_paths(victim, rules, DICE)[0], random_edits(rules, 2)
+    path, edits = calibrated(victim, rules, DICE).paths[0], random_edits(rules, 2)
     assert any(len(batch.edits) == 1 for batch in path.batches(edits))
     expected = on_full_graph(model, data, edits, "both")[0]
     torch.testing.assert_close(Engine(victim, path).outputs(edits), expected)

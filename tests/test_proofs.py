@@ -139,7 +139,7 @@ def test_the_prover_agrees_with_the_list(
     graph = Graph.of(data)
     rules = Rules(threat, graph)
     with torch.no_grad():
-        prover = network_prover(model, Victim(model, graph), rules)
+        prover = network_prover(Victim(model, graph), rules)
         for node, lead in enumerate(least.tolist()):
             finding = prover.examine(node, int(labels[node]), math.inf)
             assert not finding.proved or lead > 0
@@ -173,7 +173,7 @@ def test_the_search_alone_finds_every_evasion(gcn, spam):
     graph, flipped = Graph.of(spam), evaded(white_box(gcn, spam, edges=2))
     labels = gcn(spam.x, spam.edge_index).argmax(1)
     with torch.no_grad():
-        prover = network_prover(gcn, Victim(gcn, graph), Rules(feint.Threat(edges=2), graph))
+        prover = network_prover(Victim(gcn, graph), Rules(feint.Threat(edges=2), graph))
         assert all(prover.examine(each, int(labels[each]), math.inf).edit for each in flipped)
 
 
@@ -197,11 +197,15 @@ def by_branching(model):
 
 
 def by_size(model):
-    return lambda x, edge_index: model(x, edge_index) * 1 if len(x) == 9999 else model(x, edge_index)
+    return lambda x, edge_index: (
+        model(x, edge_index) * 1 if len(x) == 9999 else model(x, edge_index)
+    )
 
 
 def by_hook(model):
-    model.conv1.register_forward_hook(lambda _, given, out: out * (1 - (given[0][:, :7] > 0).all().float()))
+    model.conv1.register_forward_hook(
+        lambda _, given, out: out * (1 - (given[0][:, :7] > 0).all().float())
+    )
     return model
 
 
@@ -229,7 +233,6 @@ def by_method(model):
     [by_arithmetic, by_branching, by_size, by_hook, by_message_hook, by_subclass, by_method],
 )
 def test_a_model_that_only_looks_plain_is_not_proved(plant, gcn, spam):
-
 
     safe = proved(white_box(gcn, spam, targets=range(12)))[:3]
     planted = plant(copy.deepcopy(gcn))

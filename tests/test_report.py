@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 import feint
 from feint import InputError, Threat
-from feint.render.rates import rate
+from feint.reports.rates import rate
 
 ODD = "<script>'\"&\x01名"
 
@@ -61,7 +61,7 @@ def test_saved_files_keep_names_as_text(report, tmp_path):
         [entry[key] for key in ("target", "verdict", "queries")] for entry in document["targets"]
     ]
     assert saved == frame[["id", "verdict", "queries"]].to_numpy().tolist()
-    assert "<script>'" not in files["report.html"] and "http" not in files["report.html"]
+    assert "<script>'" not in files["report.html"] and "://" not in files["report.html"]
     suite = ElementTree.fromstring(files["junit.xml"])
     assert len(suite.findall(".//failure")) == len(evaded(report))
     assert suite.find(".//testcase").get("name").startswith("<script>'\"&")

@@ -47,7 +47,9 @@ def constraints(text, has, links, truth, adversary):
         flipped(np.pad(links, (0, fakes)), budgets["Links"]),
         map(np.array, product(values, repeat=real + fakes)),
     ):
-        change = features(text, words, edges, y) - features(text, words, edges, np.append(truth, y[real:]))
+        change = features(text, words, edges, y) - features(
+            text, words, edges, np.append(truth, y[real:])
+        )
         rows.add((*change, (y[:real] != truth).sum()))
     return np.array(sorted(rows))
 
@@ -78,7 +80,9 @@ def test_it_matches_the_solution_with_every_constraint_listed(text, pages, budge
         facts = [f"{'!' * (1 - on)}Has(P{p},{WORDS[w]})" for (p, w), on in np.ndenumerate(has)]
         facts += [f"Links(P{p},P{q})" for p, q in np.argwhere(links)]
         for page, label in enumerate(truth):
-            facts += [f"Kind(P{page},{KINDS[label]})"] if text == CLASSES else [f"Spam(P{page})"] * label
+            facts += (
+                [f"Kind(P{page},{KINDS[label]})"] if text == CLASSES else [f"Spam(P{page})"] * label
+            )
         databases.append(mln.parse_evidence(program, "\n".join(facts)))
         listed.append(constraints(text, has, links, truth, adversary))
 
@@ -93,7 +97,9 @@ def test_it_matches_the_solution_with_every_constraint_listed(text, pages, budge
     )
     weights = np.array([each.weight for rule in learnt.rules for each in rule.instances])
     size = len(weights)
-    table = np.vstack([np.c_[-rows[:, :-1], np.eye(2)[[i] * len(rows)]] for i, rows in enumerate(listed)])
+    table = np.vstack(
+        [np.c_[-rows[:, :-1], np.eye(2)[[i] * len(rows)]] for i, rows in enumerate(listed)]
+    )
     losses = np.concatenate([rows[:, -1] for rows in listed])
     expected = minimize(
         lambda v: v[:size] @ v[:size] / (2 * 1.5**2) + v[size:].sum(),
@@ -109,11 +115,18 @@ def test_the_command_writes_an_ordinary_program(command, tmp_path):
     (tmp_path / "a.mln").write_text(BINARY)
     pages = [f"Has(S{i},A)\nHas(S{i},B)\nSpam(S{i})\nHas(H{i},C)" for i in range(20)]
     (tmp_path / "a.db").write_text("\n".join(pages))
-    (tmp_path / "new.db").write_text("Has(Bad,A)\nHas(Good,C)\nHas(Good,A)\nHas(Bad,B)\nHas(Bad,C)\n!Links(Bad,Bad)")
+    (tmp_path / "new.db").write_text(
+        "Has(Bad,A)\nHas(Good,C)\nHas(Good,A)\nHas(Bad,B)\nHas(Bad,C)\n!Links(Bad,Bad)"
+    )
     a, learnt, out = tmp_path / "a", tmp_path / "learnt.mln", tmp_path / "out"
     inputs = ["mln", "learn", "-i", f"{a}.mln", "-t", f"{a}.db", "-o", learnt, "-ne", "Spam"]
     assert command(*inputs, "-flips", "Has:1", "-priorStdDev", 2)[0] == 0
-    assert command("mln", "infer", "-m", "-i", learnt, "-e", tmp_path / "new.db", "-q", "Spam", "-r", out)[0] == 0
+    assert (
+        command(
+            "mln", "infer", "-m", "-i", learnt, "-e", tmp_path / "new.db", "-q", "Spam", "-r", out
+        )[0]
+        == 0
+    )
     assert out.read_text().split() == ["Spam(Bad)"]
     for flags, cause in [
         (["-flips", "Has"], "-flips cannot be"),

@@ -25,6 +25,12 @@ class Attack(ABC):
     setup_queries: int = 0
     refines: bool = False
 
+    def prepare(self, oracle: Oracle) -> None:  # noqa: B027
+        """Learn what serves every target. It is called once an audit, and only it may probe."""
+
     @abstractmethod
     def run(self, oracle: Oracle, targets: Tensor) -> None:
-        """Try to flip these targets, without letting what is tried on one depend on the others."""
+        """Try to flip these targets, without letting what is tried on one depend on the others.
+
+        It may be called for several shares of the targets, in other processes too.
+        """

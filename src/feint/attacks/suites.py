@@ -18,7 +18,7 @@ BY_NAME: dict[str, Callable[[], Attack]] = {
 }
 
 
-def standard_suite(access: Access) -> list[Attack]:
+def standard_suite(access: Access, rows: str) -> list[Attack]:
     """From cheap to costly. Queries follow gradients, so that hidden gradients flatter no model."""
     if access == "labels":
         return [Transfer(), LabelSearch(), Shrink()]

@@ -12,6 +12,7 @@ import typer
 
 from feint.cli.games import game, webspam
 from feint.cli.mln_flags import Settings, help_text
+from feint.cli.options import spare_inputs
 from feint.core.errors import InputError
 from feint.core.files import write_atomically
 
@@ -172,8 +173,7 @@ def _output(settings: Settings, program: "Program", suffix: str = "") -> Path:
     ]
     if path.is_dir():
         raise InputError(f"{path} is a folder, but the result is a file")
-    if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
-        raise InputError(f"{path} is one of the inputs; name another file for the result")
+    spare_inputs(path, *inputs)
     return path
 
 

@@ -106,9 +106,17 @@ FLAGS = [
     Flag("-g", "pseudo", "learn", "Pseudo-likelihood. The default without -ne."),
     Flag("-d", "conditional", "learn", "Conditional likelihood. The default with -ne."),
     Flag("-margin", "margin", "learn", "Max-margin. The default with -flips or -fakes."),
-    Flag("-flips", "flips", "learn", "Hold against this many flips a page: HasWord:2,Links:1.", _budgets),
+    Flag(
+        "-flips",
+        "flips",
+        "learn",
+        "Hold against this many flips a page: HasWord:2,Links:1.",
+        _budgets,
+    ),
     Flag("-fakes", "fakes", "learn", "Hold against this many added pages.", _count),
-    Flag("-fakeFlips", "fake_flips", "learn", "The true atoms of each of those, as -flips.", _budgets),
+    Flag(
+        "-fakeFlips", "fake_flips", "learn", "The true atoms of each of those, as -flips.", _budgets
+    ),
     Flag(
         "-multipleDatabases",
         "apart",
@@ -120,9 +128,19 @@ FLAGS = [
     Flag("-noPrior", "no_prior", "learn", "Use no prior."),
     Flag("-priorMean", "prior_mean", "learn", "By default each rule's weight, or 0.", _number),
     Flag(
-        "-priorStdDev", "prior_deviation", "learn", "By default 100 for -g, 2 for -d, 0.2 for -margin.", _number
+        "-priorStdDev",
+        "prior_deviation",
+        "learn",
+        "By default 100 for -g, 2 for -d, 0.2 for -margin.",
+        _number,
     ),
-    Flag("-dNumIter -dMaxIter -gMaxIter", "iterations", "learn", "Most iterations (100; -margin: 2000).", _count),
+    Flag(
+        "-dNumIter -dMaxIter -gMaxIter",
+        "iterations",
+        "learn",
+        "Most iterations (100; -margin: 2000).",
+        _count,
+    ),
     Flag("-iterations", "rounds", "both", "RockIt's samples, or rounds of learning.", _count),
     Flag("-mwsMaxSteps -tries -maxFlips -maxTries -isolution", "ignored", "both", _SEARCH, str),
     Flag("-lazy -lifted -nopart -activateAll -keepData", "ignored", "both", _GROUNDING),

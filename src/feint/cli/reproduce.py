@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from feint.cli.audit import DataDir
+from feint.cli.options import DataDir
 
 
 def reproduce(

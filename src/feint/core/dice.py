@@ -23,6 +23,18 @@ def _scramble(keys: Tensor) -> Tensor:
     return keys ^ (keys >> 29)
 
 
+@contextmanager
+def seeded_globally(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's own streams, on the CPU and on this device, and put them back afterwards."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
 @dataclass
 class Dice:
     """A tensor of independent streams. Every draw has the shape of `keys` and advances them."""
@@ -32,7 +44,7 @@ class Dice:
 
     @classmethod
     def seeded(cls, seed: int, device: torch.device) -> Self:
-        table = torch.rand(2 * _TABLE, generator=torch.Generator().manual_seed(seed))
+        table = torch.rand(2 * _TABLE, generator=torch.Generator().manual_seed(seed), device="cpu")
         return cls(_scramble(torch.tensor(seed, device=device)), table.clamp_(min=1e-7).to(device))
 
     def split(self, *salts: Tensor | int | str) -> "Dice":
@@ -72,12 +84,12 @@ class Dice:
     @contextmanager
     def as_global_seed(self) -> Iterator[None]:
         """For building torch modules, which draw their first weights from the global state."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(self.below(2**48)))
+        with seeded_globally(int(self.below(2**48)), self.keys.device):
             yield
 
     def shuffled(self, items: Tensor) -> Tensor:
-        return items[torch.randperm(len(items), generator=self.generator()).to(items.device)]
+        order = torch.randperm(len(items), generator=self.generator(), device="cpu")
+        return items[order.to(items.device)]
 
     def _advance(self) -> Tensor:
         self.keys = _scramble(self.keys ^ 0x5BD1E995)

@@ -1,6 +1,6 @@
 """Edits: fake nodes with their rows and links, in batches and one at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from feint.core.errors import InputError
 from feint.core.graph import Graph
 from feint.core.threat import Direction
 
@@ -55,11 +56,28 @@ class Edit:
     target: int
     rows: Tensor
     edges: Tensor
-    like: int
-    """The real edge whose weight and attributes the new edges carry, if the graph has any."""
+    edge_values: Mapping[str, Tensor]
+    """The weight and attributes that each new edge carries, if the graph has any."""
 
     def apply(self, graph: Graph) -> Graph:
-        return graph.extended(self.rows, self.edges, self.like)
+        return graph.extended(self.rows, self.edges, self.edge_values)
+
+
+def attacked_data(data: Any, edit: Edit, size: int) -> Any:
+    """A PyG `Data` of the graph, which must have this many nodes, with the edit made."""
+    from torch_geometric.data import Data
+
+    clean, extras = Graph.of(data), {}
+    if (clean.size, clean.width) != (size, edit.rows.shape[1]):
+        raise InputError("data is not the graph that was audited")
+    for name in ("y", "train_mask", "val_mask", "test_mask"):
+        values = getattr(data, name, None)
+        if isinstance(values, Tensor) and len(values) == size:
+            filler = -1 if name == "y" and values.is_signed() else 0
+            blank = values.new_full((len(edit.rows), *values.shape[1:]), filler)
+            extras[name] = torch.cat([values, blank])
+    graph = edit.apply(clean)
+    return Data(x=graph.x, edge_index=graph.edge_index, **graph.edge_values, **extras)
 
 
 @dataclass(frozen=True)
@@ -128,4 +146,5 @@ class Edits:
         edges = torch.stack(one.arcs(graph.size, direction)[1:])
         is_fake = edges >= graph.size
         edges[is_fake] = graph.size + (present.cumsum(0) - 1)[edges[is_fake] - graph.size]
-        return Edit(int(one.targets), one.rows[0, present].dense(graph.width), edges, int(one.like))
+        rows = one.rows[0, present].dense(graph.width)
+        return Edit(int(one.targets), rows, edges, graph.values_of(int(one.like)))

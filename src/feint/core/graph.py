@@ -7,11 +7,15 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from feint.core.dice import Dice
 from feint.core.errors import InputError
-from feint.core.ragged import indices, starts, unroll, where
+from feint.core.features import as_tensor, checked_features, density
+from feint.core.ragged import find, indices, starts, unroll, where
 from feint.core.sparse import Sparse
+
+_LARGE_CELLS, _LARGE_EDGES, _SPREAD_ROWS = 2**25, 2**19, 4096
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Adjacency:
     degree: Tensor
     sources: Tensor
     edge_ids: Tensor
+    _walks: dict[int, Tensor] = field(default_factory=dict)
 
     @classmethod
     def of(cls, edge_index: Tensor, size: int) -> Self:
@@ -42,16 +47,19 @@ class Adjacency:
 
     def walks(self, length: int) -> Tensor:
         """For each node, a bound on the edges met within `length` hops of it."""
-        entered = torch.repeat_interleave(self.degree)
-        count = torch.zeros_like(self.degree)
-        for _ in range(length):
-            count = self.degree.index_add(0, entered, count.take(self.sources))
-            count.clamp_(max=len(self.sources))
-        return count
+        if length < 2:
+            return self.degree * length
+        if length not in self._walks:
+            totals = pad(self.walks(length - 1).take(self.sources).cumsum(0), (1, 0))
+            onward = totals.take(self.first + self.degree) - totals.take(self.first)
+            self._walks[length] = (self.degree + onward).clamp(max=len(self.sources))
+        return self._walks[length]
 
 
 @dataclass(frozen=True)
 class Graph:
+    """`x` is sparse only if it is too large to be dense, so `rows` is the way to read it."""
+
     x: Tensor
     edge_index: Tensor
     edge_values: Mapping[str, Tensor] = field(default_factory=dict)
@@ -61,32 +69,34 @@ class Graph:
         """Read and check a PyG `Data`. The tensors are shared with it, and never written to."""
         if hasattr(data, "node_types"):
             raise InputError("data is heterogeneous; feint audits graphs with one type of node")
-        x, edge_index = getattr(data, "x", None), getattr(data, "edge_index", None)
-        if not isinstance(x, Tensor) or x.dim() != 2 or 0 in x.shape or x.layout != torch.strided:
-            raise InputError("data.x must be a dense tensor with one row of features a node")
-        if not x.is_floating_point():
-            raise InputError(f"data.x holds {x.dtype}; convert it with data.x.float()")
-        if not x.sum().isfinite() and len(bad := (~x.isfinite()).nonzero()):
-            raise InputError("data.x is not finite at node {}, column {}".format(*bad[0].tolist()))
+        if not hasattr(data, "x"):
+            raise InputError(
+                f"data must be a PyG Data, not {type(data).__name__}; feint.load_graph makes one"
+            )
+        x, (edge_index, weights) = checked_features(data.x), _edges(data)
         if (
             not isinstance(edge_index, Tensor)
             or edge_index.shape[:-1] != (2,)
             or edge_index.dtype not in (torch.int32, torch.int64)
         ):
             raise InputError("data.edge_index must be an integer tensor of shape (2, edges)")
-        if len(outside := edge_index[(edge_index < 0) | (edge_index >= len(x))]):
+        if edge_index.numel() and (edge_index.min() < 0 or edge_index.max() >= len(x)):
+            outside = edge_index[(edge_index < 0) | (edge_index >= len(x))]
             raise InputError(
                 f"data.edge_index names node {int(outside[0])}, but data.x has {len(x)} rows"
             )
         edge_values = {}
         for name in ("edge_weight", "edge_attr"):
-            if (values := getattr(data, name, None)) is not None:
+            values = as_tensor(getattr(data, name, None))
+            if (
+                values := weights if values is None and name == "edge_weight" else values
+            ) is not None:
                 if len(values) != edge_index.shape[1] or not len(values):
                     raise InputError(
                         f"data.{name} has {len(values)} entries for {edge_index.shape[1]} edges"
                     )
                 edge_values[name] = values.detach()
-        return cls(x.detach(), edge_index.long(), edge_values)
+        return cls(x, edge_index.long(), edge_values)
 
     @property
     def size(self) -> int:
@@ -101,13 +111,34 @@ class Graph:
         return self.edge_index.shape[1]
 
     @property
+    def is_large(self) -> bool:
+        """Whether a pass over it all is too slow to make often."""
+        return self.x.numel() > _LARGE_CELLS or self.edge_count > _LARGE_EDGES
+
+    @cached_property
     def nodes(self) -> Tensor:
         return indices(self.size, self.x)
 
     @cached_property
     def features(self) -> Sparse | Tensor:
         """`x` in the form that multiplies fastest."""
-        return Sparse.of(self.x) if self.x.count_nonzero() < self.x.numel() / 5 else self.x.float()
+        return Sparse.of(self.x) if self.x.is_sparse or density(self.x) < 0.2 else self.x.float()
+
+    def rows(self, nodes: Tensor) -> Tensor:
+        """The dense rows of these nodes."""
+        if not self.x.is_sparse:
+            return self.x[nodes]
+        chosen = self.features[nodes.flatten()].to_dense()
+        return chosen.view(*nodes.shape, self.width).to(self.x.dtype)
+
+    @cached_property
+    def some_rows(self) -> Tensor:
+        """A few thousand from all over the graph, for estimating what a usual row is."""
+        return self.rows(self.nodes[:: max(self.size // _SPREAD_ROWS, 1)])
+
+    def to(self, device: torch.device) -> "Graph":
+        values = {name: each.to(device) for name, each in self.edge_values.items()}
+        return Graph(self.x.to(device), self.edge_index.to(device), values)
 
     @cached_property
     def edge_keys(self) -> Tensor:
@@ -132,6 +163,11 @@ class Graph:
         return Adjacency.of(self.edge_index, self.size)
 
     @cached_property
+    def outgoing(self) -> Adjacency:
+        """Edges grouped by the node that they leave."""
+        return Adjacency.of(self.edge_index.flip(0), self.size)
+
+    @cached_property
     def around(self) -> Adjacency:
         """Neighbours, whichever way the edge runs."""
         if self.undirected:
@@ -153,13 +189,30 @@ class Graph:
             distance[met[distance[met] > hop]] = hop
         return distance
 
-    def extended(self, rows: Tensor, edges: Tensor, like: int) -> "Graph":
-        """A copy with these nodes and edges appended. The edges carry the values of edge `like`."""
+    def has_edge(self, sources: Tensor, sinks: Tensor) -> Tensor:
+        """False where an end is not a real node."""
+        real = (sources >= 0) & (sources < self.size) & (sinks >= 0)
+        keys = (sinks * self.size + sources).contiguous()
+        return real & find(keys, self.edge_keys)[1] if self.edge_count else real & False
+
+    def values_of(self, edge: int) -> dict[str, Tensor]:
+        return {name: values[edge] for name, values in self.edge_values.items()}
+
+    def extended(self, rows: Tensor, edges: Tensor, carried: Mapping[str, Tensor]) -> "Graph":
+        """A copy with these nodes and edges appended. Each of the edges carries the same values."""
         edge_values = {
-            name: torch.cat([values, values[like].expand(edges.shape[1], *values.shape[1:])])
+            name: torch.cat(
+                [values, carried[name].to(values).expand(edges.shape[1], *values.shape[1:])]
+            )
             for name, values in self.edge_values.items()
         }
-        return Graph(torch.cat([self.x, rows]), torch.cat([self.edge_index, edges], 1), edge_values)
+        rows, edges = rows.to(self.x.device), edges.to(self.x.device)
+        x = (
+            torch.cat([self.x, rows.to_sparse()]).coalesce()
+            if self.x.is_sparse
+            else torch.cat([self.x, rows])
+        )
+        return Graph(x, torch.cat([self.edge_index, edges], 1), edge_values)
 
     def select(self, nodes: Any, name: str) -> Tensor:
         """Node indices from the user's mask or indices, in the order given, without repeats."""
@@ -184,3 +237,12 @@ class Graph:
                 f"and the nodes are 0 to {self.size - 1}"
             )
         return chosen.new_tensor(list(dict.fromkeys(chosen.tolist())))
+
+
+def _edges(data: Any) -> tuple[Any, Tensor | None]:
+    """`edge_index`, or else the edges of the sparse `adj_t`, with their weights unless all are 1."""
+    edge_index, matrix = (as_tensor(getattr(data, name, None)) for name in ("edge_index", "adj_t"))
+    if edge_index is not None or not isinstance(matrix, Tensor):
+        return edge_index, None
+    matrix = matrix.to_sparse_coo().coalesce()
+    return matrix.indices().flip(0), matrix.values() if (matrix.values() != 1).any() else None

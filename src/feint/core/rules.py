@@ -1,6 +1,8 @@
 """A threat made exact for one graph: what is legal, and how to say so."""
 
+import copy
 import math
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -9,19 +11,20 @@ from torch import Tensor
 
 from feint.core.edits import NO_LINK, Edits, Rows
 from feint.core.errors import InputError, RuleError
+from feint.core.features import dense
 from feint.core.graph import Graph
+from feint.core.names import Names
 from feint.core.plural import counted
 from feint.core.ragged import indices
-from feint.core.table import Table
-from feint.core.threat import MOST_EDGES, Direction, Threat, check_count
+from feint.core.table import Overrides, Table
+from feint.core.threat import MOST_EDGES, Direction, Threat
 from feint.core.words import Words, looks_like_words
 
 
 class Rules:
-    def __init__(self, threat: Threat, graph: Graph, column_names: list[str] | None = None) -> None:
-        self.graph = graph
-        self.access = threat.access
-        self.column_names = column_names or [f"column {i}" for i in range(graph.width)]
+    def __init__(self, threat: Threat, graph: Graph, names: Names | None = None) -> None:
+        names = names or Names.of(None, graph)
+        self.graph, self.access, self.column_names = graph, threat.access, names.columns
         self.nodes = int(threat.nodes)
         partners = graph.size + self.nodes - 1
         mean_degree = min(round(graph.edge_count / graph.size), partners, MOST_EDGES)
@@ -29,18 +32,25 @@ class Rules:
         if self.edges > partners:
             raise InputError(f"edges is {self.edges}, but a fake has {partners} nodes to link to")
         self.direction: Direction = threat.direction or ("both" if graph.undirected else "out")
-        self.protects_target, self.protected = _protected(threat.protected, graph)
-        self.fixed = {
-            _column(key, self.column_names): _number(key, value)
-            for key, value in (threat.fixed or {}).items()
-        }
+        self.protects_target, self.protected = _protected(threat.protected, graph, names)
+        self.fixed = dict(_fixed(key, value, names) for key, value in (threat.fixed or {}).items())
+        self._given = _overrides(threat, names)
         self.rows: Words | Table
-        if threat.rows == "words" or (
-            threat.rows is None and (threat.counts_words or looks_like_words(graph.x))
+        one_list = all(len(group) == graph.width for group in names.groups)
+        if threat.kind_of_rows == "words" or (
+            threat.kind_of_rows is None and one_list and looks_like_words(graph.x)
         ):
             self.rows = Words(graph.x, threat.features, threat.min_features, self.fixed)
         else:
-            self.rows = Table(graph.x, self.fixed)
+            self.rows = Table(dense(graph.x, "rows='table'"), self.fixed, self._given)
+
+    def moved_to(self, sample: Graph, nodes: Tensor) -> "Rules":
+        """The same rules on a graph made of these nodes."""
+        rules = copy.copy(self)
+        rules.graph, rules.protected = sample, self.protected[nodes]
+        if rules.protected.all():
+            rules.protected = ~rules.protected
+        return rules
 
     def edits(self, targets: Tensor, rows: Rows, links: Tensor) -> Edits:
         """Edits whose edges carry the values of the heaviest real edge."""
@@ -103,6 +113,23 @@ class Rules:
         if (~self.rows.legal(edits.rows) & (edits.degrees(graph.size) > 0)).any():
             raise RuleError(f"a fake's row is illegal. {self.rows.describe(self.column_names)}")
 
+    def budget(self) -> dict[str, Any]:
+        """As plain data, the fields of a `Threat` under which the same fakes are legal."""
+        names, space, given = self.column_names, self.rows, self._given
+        budget: dict[str, Any] = {
+            "nodes": self.nodes,
+            "edges": self.edges,
+            "direction": self.direction,
+        }
+        budget |= {"rows": space.kind, "fixed": {names[i]: v for i, v in self.fixed.items()}}
+        if isinstance(space, Words):
+            return budget | {"features": space.most, "min_features": space.fewest}
+        return budget | {
+            "ranges": {names[i]: list(ends) for i, ends in given.ranges.items()},
+            "whole": {names[i]: is_so for i, is_so in given.whole.items()},
+            "sums": [[[names[i] for i in group], total] for group, total in given.sums.items()],
+        }
+
     def describe(self) -> list[str]:
         """The threat, in sentences."""
         way = {"both": "both ways", "out": "out of the fake", "in": "into the fake"}[self.direction]
@@ -148,32 +175,45 @@ class Rules:
         return links
 
 
-def _protected(given: Any, graph: Graph) -> tuple[bool, Tensor]:
+def _protected(given: Any, graph: Graph, names: Names) -> tuple[bool, Tensor]:
     if given is None or isinstance(given, str):
         given = [] if given is None else [given]
-    words = []
+    protects_target = False
     if isinstance(given, list | tuple | set | frozenset):
-        words = [item for item in given if isinstance(item, str)]
-        given = [item for item in given if not isinstance(item, str)]
-    if set(words) - {"target"}:
-        raise InputError(f"protected takes a mask, node indices or 'target', not {words}")
-    mask = torch.zeros_like(graph.x[:, 0], dtype=torch.bool)
-    mask[graph.select(given, "protected")] = True
+        others = [item for item in given if not (isinstance(item, str) and item == "target")]
+        protects_target, given = len(others) < len(given), others
+    mask = torch.zeros_like(graph.nodes, dtype=torch.bool)
+    mask[names.select(graph, given, "protected, apart from 'target',")] = True
     if mask.all():
         raise InputError("protected covers every node, so a fake has nothing to link to")
-    return bool(words), mask
+    return protects_target, mask
 
 
-def _column(key: Any, names: list[str]) -> int:
-    if not isinstance(key, str):
-        check_count("a column of fixed", key, 0, len(names) - 1)
-        return int(key)
-    if key not in names:
-        raise InputError(f"fixed names the column {key!r}, which is not in data.feature_names")
-    return names.index(key)
+def _fixed(key: Any, value: Any, names: Names) -> tuple[int, float]:
+    """A category is fixed by making its own column 1."""
+    if (column := names.find_column(f"{key}={value}")) is not None:
+        return column, 1.0
+    return names.column(key, "fixed"), _number(f"fixed[{key!r}]", value)
 
 
-def _number(key: Any, value: Any) -> float:
+def _overrides(threat: Threat, names: Names) -> Overrides:
+    ranges = {}
+    for key, ends in (threat.ranges or {}).items():
+        role = f"ranges[{key!r}]"
+        if not isinstance(ends, Sequence) or len(ends) != 2:
+            raise InputError(f"{role} must be a least and a most, not {ends!r}")
+        ranges[names.column(key, "ranges")] = _number(role, ends[0]), _number(role, ends[1])
+    whole = {names.column(key, "whole"): bool(is_so) for key, is_so in (threat.whole or {}).items()}
+    sums = {}
+    for keys, total in (threat.sums or {}).items():
+        if not isinstance(keys, tuple):
+            raise InputError(f"a key of sums must be a tuple of columns, not {keys!r}")
+        columns = tuple(dict.fromkeys(names.column(key, "sums") for key in keys))
+        sums[columns] = None if total is None else _number(f"sums[{keys!r}]", total)
+    return Overrides(ranges, whole, sums, names.groups)
+
+
+def _number(role: str, value: Any) -> float:
     if not isinstance(value, Real) or not math.isfinite(value):
-        raise InputError(f"fixed[{key!r}] must be a finite number, not {value!r}")
+        raise InputError(f"{role} must be a finite number, not {value!r}")
     return float(value)

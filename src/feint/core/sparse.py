@@ -21,10 +21,22 @@ class Sparse:
     width: int
 
     @classmethod
-    def of(cls, dense: Tensor) -> Self:
-        row, column = dense.nonzero(as_tuple=True)
-        counts = row.bincount(minlength=len(dense))
-        return cls(column, dense[row, column].float(), counts, dense.shape[1])
+    def of(cls, matrix: Tensor) -> Self:
+        """From a dense tensor or a coalesced COO one."""
+        if matrix.is_sparse:
+            used = matrix.values() != 0
+            (row, column), values = matrix.indices()[:, used], matrix.values()[used]
+        else:
+            row, column = matrix.nonzero(as_tuple=True)
+            values = matrix[row, column]
+        return cls(column, values, row.bincount(minlength=len(matrix)), matrix.shape[1])
+
+    def entries(self) -> tuple[Tensor, Tensor]:
+        """The row and the column of each value."""
+        return torch.repeat_interleave(self.counts), self.columns
+
+    def to_dense(self) -> Tensor:
+        return self.values.new_zeros(len(self), self.width).index_put_(self.entries(), self.values)
 
     def __len__(self) -> int:
         return len(self.counts)

@@ -26,9 +26,12 @@ class Threat:
         rows: Whether a fake's features are a bag of words or a row of a table.
         features: Most non-zeros in a bag of words.
         min_features: Fewest non-zeros in a bag of words.
-        protected: Nodes that a fake may not link to: a mask, indices, `"target"`, or a list
-            of indices that also holds `"target"`.
+        protected: Nodes that a fake may not link to: a mask, `"target"`, or a list of
+            indices, ids and `"target"`.
         fixed: Columns that the adversary cannot choose, by index or name, with their values.
+        ranges: For a table, the least and the most of some columns, in place of the real ones.
+        whole: For a table, whether some columns hold whole numbers.
+        sums: For a table, tuples of columns with the total that they keep, or `None` for none.
         access: What attacks may see of the model.
         queries: Most queries for one target.
         setup_queries: Most queries spent once, on training and probing.
@@ -41,7 +44,10 @@ class Threat:
     features: int | None = None
     min_features: int | None = None
     protected: Any = None
-    fixed: Mapping[Any, float] | None = None
+    fixed: Mapping[Any, float | str] | None = None
+    ranges: Mapping[Any, tuple[float, float]] | None = None
+    whole: Mapping[Any, bool] | None = None
+    sums: Mapping[tuple[Any, ...], float | None] | None = None
     access: Access = "scores"
     queries: int | None = None
     setup_queries: int | None = None
@@ -62,14 +68,25 @@ class Threat:
             check_choice("direction", self.direction, get_args(Direction))
         if self.rows is not None:
             check_choice("rows", self.rows, get_args(RowKind))
-        if self.rows == "table" and self.counts_words:
-            raise InputError("features and min_features count words, so rows cannot be 'table'")
-        if self.fixed is not None and not isinstance(self.fixed, Mapping):
-            raise InputError("fixed must map each column to its value, as in {3: 0.0}")
+        if len(self._kinds_implied) > 1:
+            raise InputError(
+                "features and min_features count words, and ranges, whole and sums are for a "
+                "table, so rows cannot be both"
+            )
+        for name in ("fixed", "ranges", "whole", "sums"):
+            if not isinstance(getattr(self, name), Mapping | None):
+                raise InputError(f"{name} must map each column to its value, as in {{3: 0.0}}")
 
     @property
-    def counts_words(self) -> bool:
-        return self.features is not None or self.min_features is not None
+    def kind_of_rows(self) -> str | None:
+        """`rows`, or else what the other fields imply."""
+        return next(iter(self._kinds_implied), None)
+
+    @property
+    def _kinds_implied(self) -> set[str]:
+        counts_words = self.features is not None or self.min_features is not None
+        implied = {"words": counts_words, "table": self.ranges or self.whole or self.sums}
+        return {kind for kind, is_so in implied.items() if is_so or kind == self.rows}
 
 
 def checked_threat(threat: Threat | None) -> Threat:

@@ -8,13 +8,19 @@ from torch import Tensor
 from feint.core.dice import Dice
 from feint.core.edits import Rows
 from feint.core.errors import InputError
+from feint.core.features import density
 from feint.core.ragged import indices, where
+from feint.core.sparse import Sparse
 
 _SHUFFLED_WORDS = 2**20
 
 
 def looks_like_words(x: Tensor) -> bool:
-    return x.shape[1] > 50 and bool(x.min() >= 0 and x.count_nonzero() < 0.2 * x.numel())
+    return (
+        x.shape[1] > 50
+        and density(x) < 0.2
+        and bool(((x.values() if x.is_sparse else x) >= 0).all())
+    )
 
 
 class Words:
@@ -26,26 +32,26 @@ class Words:
         self, x: Tensor, most: int | None, fewest: int | None, fixed: dict[int, float]
     ) -> None:
         self.width = x.shape[1]
-        owner, column = x.nonzero(as_tuple=True)
-        if not len(owner):
+        real = Sparse.of(x)
+        if not len(entries := real.values):
             raise InputError("data.x is all zeros, so a fake's words have no weight to copy")
-        entries, counts = x[owner, column], owner.unique_consecutive(return_counts=True)[1]
-        self.most = int(max(counts.max(), fewest or 0) if most is None else most)
-        self.fewest = int(min(counts.min(), self.most) if fewest is None else fewest)
+        counts, totals = real.counts[real.counts > 0], real @ entries.new_ones(self.width, 1)
+        self.most = int(max(int(counts.max()), fewest or 0) if most is None else most)
+        self.fewest = int(min(int(counts.min()), self.most) if fewest is None else fewest)
         if self.most > self.width:
             name = "min_features" if most is None else "features"
             raise InputError(f"{name} is {self.most}, but the graph has {self.width} columns")
 
         binary = bool((entries == 1).all())
-        self.sums_to_one = not binary and bool(((x.sum(1)[owner] - 1).abs() < 1e-3).all())
+        self.sums_to_one = not binary and bool(((totals[real.counts > 0] - 1).abs() < 1e-3).all())
         self.weight = float(entries.double().mean())
 
         self._fixed = fixed
         self._given = Rows(
-            owner.new_tensor([column for column, value in fixed.items() if value]),
-            x.new_tensor([value for value in fixed.values() if value]),
+            counts.new_tensor([column for column, value in fixed.items() if value]),
+            entries.new_tensor([value for value in fixed.values() if value]),
         )
-        self._is_free = torch.ones_like(x[0], dtype=torch.bool)
+        self._is_free = counts.new_ones(self.width, dtype=torch.bool)
         self._is_free[list(fixed)] = False
         self.high = self._is_free.to(x.dtype)
         self.low, self.whole = torch.zeros_like(self.high), torch.ones_like(self._is_free)
@@ -145,5 +151,7 @@ class Words:
         """Many orders of the free words, end to end. A window on one order is a random bag."""
         free, generator = where(self._is_free), torch.Generator().manual_seed(0)
         copies = min(max(_SHUFFLED_WORDS // len(free), 8), 2048)
-        orders = [torch.randperm(len(free), generator=generator) for _ in range(copies)]
+        orders = [
+            torch.randperm(len(free), generator=generator, device="cpu") for _ in range(copies)
+        ]
         return free[torch.cat(orders).to(free.device)]

@@ -16,7 +16,7 @@ from feint.core.edits import Edits
 from feint.core.errors import InputError
 from feint.core.ragged import where
 from feint.core.rules import Rules
-from feint.oracle.calibration import exact_paths
+from feint.oracle.calibration import calibrated
 from feint.oracle.engine import Engine
 from feint.oracle.ledger import Ledger
 from feint.oracle.oracle import Oracle
@@ -70,7 +70,7 @@ class _Sparring:
     def __init__(self, model: Module, rules: Rules, labels: Tensor, dice: Dice) -> None:
         self._model, self._rules, self._labels, self._dice = model, rules, labels, dice
         victim = Victim(model, rules.graph)
-        self.engine = Engine(victim, exact_paths(victim, rules, dice.split("calibration"))[0])
+        self.engine = Engine(victim, calibrated(victim, rules, dice.split("calibration")).paths[0])
         self._nodes = dice.shuffled(rules.graph.nodes)[: _BATCH * _STEPS]
         self._best = rules.blank(self._nodes)
 

@@ -48,7 +48,9 @@ def compare_defences(
     makers: dict[str, Callable[[], Module]] = {
         "plain GCN": plain,
         "no graph": lambda: BoundedVotes(votes().reader),
-        "Jaccard pruning": lambda: trained(lambda: JaccardPruning(TwoLayers("gcn", *shape)), seen, seed),
+        "Jaccard pruning": lambda: trained(
+            lambda: JaccardPruning(TwoLayers("gcn", *shape)), seen, seed
+        ),
         "GNNGuard": lambda: trained(lambda: GnnGuard(*shape), seen, seed),
         "soft median": lambda: trained(lambda: SoftMedian(*shape), seen, seed),
         "adversarial training": lambda: harden(seen, threat=threat, model=plain(), seed=seed),

@@ -19,7 +19,9 @@ _CONSISTENCY = 1.0
 def soft_labels(graph: Graph, labelled: Labelled) -> Tensor:
     """Every node's class probabilities, from the teacher that does best on validation nodes."""
     guesses = [_taught(graph, labelled, teleport) for teleport in _TELEPORTS]
-    best = max(guesses, key=lambda p: float((p[labelled.val].argmax(1) == labelled.val_labels).sum()))
+    best = max(
+        guesses, key=lambda p: float((p[labelled.val].argmax(1) == labelled.val_labels).sum())
+    )
     best[labelled.train] = one_hot(labelled.train_labels, labelled.classes).float()
     return best
 

@@ -1,13 +1,16 @@
 """The entry point of hardening."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import torch
 from torch.nn import Module
 
+from feint.core.devices import on_one_device
 from feint.core.dice import Dice
 from feint.core.errors import InputError
+from feint.core.features import dense
 from feint.core.graph import Graph
 from feint.core.labels import Labelled
 from feint.core.names import Names
@@ -25,6 +28,7 @@ def harden(
     model: Module | None = None,
     robustness: float = 0.35,
     seed: int = 0,
+    device: str | torch.device | None = None,
 ) -> Module:
     """Train a model that keeps its answers when fakes are added.
 
@@ -35,6 +39,7 @@ def harden(
             is a `BoundedVotes` model, whose answers a white-box audit can prove.
         robustness: From 0 to 1, the weight of accuracy under attack against clean accuracy.
         seed: The same seed gives the same model.
+        device: Where to train, and where the result is. By default where `model` or `data` is.
     """
     check_count("seed", seed, 0, 2**63 - 1)
     if not (isinstance(robustness, Real) and 0 <= robustness <= 1):
@@ -43,7 +48,9 @@ def harden(
         raise InputError(f"model must be a torch.nn.Module, not {type(model).__name__}")
     with torch.inference_mode(False), torch.enable_grad():
         graph = Graph.of(data)
-        rules = Rules(checked_threat(threat), graph, Names.of(data, graph).columns)
+        graph = replace(graph, x=dense(graph.x, "hardening"))
+        model, graph = on_one_device(model, graph, device)
+        rules = Rules(checked_threat(threat), graph, Names.of(data, graph))
         labelled, dice = Labelled.of(data, graph), Dice.seeded(int(seed), graph.x.device)
         with dice.split("weights").as_global_seed():
             targets = soft_labels(graph, labelled)
@@ -51,7 +58,9 @@ def harden(
                 return trained_against_injection(model, rules, targets, robustness, dice)
             reader = distilled(graph, targets, graph.nodes)
             # On rows that it was taught, a reader has little need of votes. Users' rows are new.
-            unseen = torch.isin(graph.nodes, labelled.val) & ~torch.isin(graph.nodes, labelled.train)
+            unseen = torch.isin(graph.nodes, labelled.val) & ~torch.isin(
+                graph.nodes, labelled.train
+            )
             stand_in = distilled(graph, targets, graph.nodes[~unseen])
     settings = best_settings(stand_in, rules, labelled.val, labelled.val_labels, robustness)
     return BoundedVotes(reader, *settings).eval()

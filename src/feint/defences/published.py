@@ -59,7 +59,9 @@ class SoftMedian(Module):
     It weighs edges as a GCN does. The paper's PageRank weights would make every query a full pass.
     """
 
-    def __init__(self, width: int, classes: int, hidden: int = 64, temperature: float = 1.0) -> None:
+    def __init__(
+        self, width: int, classes: int, hidden: int = 64, temperature: float = 1.0
+    ) -> None:
         super().__init__()
         self.first, self.second = Linear(width, hidden), Linear(hidden, classes)
         self.temperature = temperature

@@ -48,7 +48,11 @@ class RowReader(torch.nn.Module):
         if isinstance(rows, Sparse):
             values = dropout(rows.values, _WORD_DROPOUT, self.training)
             hidden = embedding_bag(
-                rows.columns, self.weight, starts(rows.counts), mode="sum", per_sample_weights=values
+                rows.columns,
+                self.weight,
+                starts(rows.counts),
+                mode="sum",
+                per_sample_weights=values,
             )
         else:
             hidden = rows @ self.weight

@@ -87,7 +87,9 @@ class _Swing:
         graph, self._rules = rules.graph, rules
         hears = rules.direction == "both"
         owner, place = graph.incoming.entering(nodes)
-        pairs, times = (owner * graph.size + graph.incoming.sources[place]).unique(return_counts=True)
+        pairs, times = (owner * graph.size + graph.incoming.sources[place]).unique(
+            return_counts=True
+        )
         owner, neighbour = pairs // graph.size, pairs % graph.size
         loops = torch.zeros_like(nodes).index_add_(0, owner, times * (neighbour == nodes[owner]))
         linkable = (neighbour != nodes[owner]) & ~rules.protected[neighbour]
@@ -101,7 +103,9 @@ class _Swing:
             for column in values.T:
                 order = column.argsort(descending=True)
                 order = order[rank_within(owner[order]) < count]
-                totals.append(votes.new_zeros(len(nodes)).index_add_(0, owner[order], column[order]))
+                totals.append(
+                    votes.new_zeros(len(nodes)).index_add_(0, owner[order], column[order])
+                )
             return torch.stack(totals, 1)
 
         # A fake on the target relays one vote for each other edge, or more if that is a neighbour's.
@@ -146,5 +150,5 @@ class _VoteProver:
         relays = rules.direction == "both" and bool(near[0] == target)
         ends = torch.cat([near.where(helps, NO_LINK), keen]) if relays else near
         links = packed(ends, rules.edges).repeat(1, rules.nodes, 1)
-        rows = rules.rows.nearest(rules.graph.x[keen[:1]]).for_fakes(rules.nodes)
+        rows = rules.rows.nearest(rules.graph.rows(keen[:1])).for_fakes(rules.nodes)
         return rules.edits(targets, rows, rules.tidy(targets, links))

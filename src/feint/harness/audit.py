@@ -1,9 +1,13 @@
 """The entry point of an audit."""
 
+import hashlib
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -11,24 +15,28 @@ from torch import Tensor
 
 from feint.attacks.base import Attack
 from feint.attacks.suites import named_suite, standard_suite
-from feint.core.dice import Dice
+from feint.core.devices import on_one_device
+from feint.core.dice import Dice, seeded_globally
 from feint.core.errors import InputError, ModelError
 from feint.core.graph import Graph
 from feint.core.labels import true_labels
 from feint.core.names import Names
+from feint.core.progress import progress_bars
 from feint.core.proofs import NotUnderstoodError
-from feint.core.ragged import where
 from feint.core.rules import Rules
 from feint.core.threat import Threat, check_count, checked_threat
-from feint.core.verdict import Verdict
 from feint.harness import goal as goals
 from feint.harness.cascade import Cascade
+from feint.harness.docket import Checkpoint, Docket
+from feint.harness.document import document
+from feint.harness.examiner import Examiner, Progress
 from feint.harness.proving import Proving, prover_for
-from feint.harness.report import Outcome, Report
-from feint.oracle.calibration import exact_paths
+from feint.harness.workers import run_on_workers
+from feint.oracle.calibration import Setting, calibrated, trial_outputs
+from feint.oracle.forms import forms_for
 from feint.oracle.ledger import InexactError
 from feint.oracle.victim import Model, Victim, borrowed
-from feint.render.progress import progress_bars
+from feint.reports.report import Report
 
 
 def audit(
@@ -43,6 +51,10 @@ def audit(
     threshold: float | None = None,
     false_positive_rate: float | None = None,
     goal: Literal["evade", "frame"] = "evade",
+    checkpoint: str | PathLike[str] | None = None,
+    device: str | torch.device | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
     progress: bool = False,
 ) -> Report:
     """Find which of the model's answers a few fake nodes can change.
@@ -50,7 +62,8 @@ def audit(
     Args:
         model: A module or function from `(x, edge_index)` to one row of scores a node.
         data: A PyG `Data`. Neither it nor the model is left altered.
-        targets: A mask or node indices. By default `data.test_mask`, or else every node.
+        targets: A mask, node indices or ids. By default `data.test_mask`, or else every node;
+            with a threshold, those of them whose label the goal is about.
         threat: What the adversary may do. By default one fake, and access to scores.
         attacks: Names or `Attack` objects. By default the standard suite for the access.
         seed: The same seed gives the same report.
@@ -58,126 +71,139 @@ def audit(
         threshold: For a model with one score a node: the score from which a node is flagged.
         false_positive_rate: Sets `threshold` so that it flags this share of class 0, at most.
         goal: With a threshold: get a flagged node through, or get an unflagged one flagged.
+        checkpoint: A file in which progress is kept, and from which the same audit goes on.
+        device: Where to run. By default where the model is.
+        workers: How many Ray workers share the targets, each on one thread.
+        ray_address: A running Ray cluster for those. By default a local one is started.
         progress: Whether to draw progress bars on standard error.
     """
-    start = time.monotonic()
-    threat = checked_threat(threat)
+    start, threat = time.time(), checked_threat(threat)
     check_count("seed", seed, 0, 2**63 - 1)
     if time_limit is not None and not (isinstance(time_limit, Real) and time_limit >= 0):
         raise InputError(f"time_limit must be a number of seconds, not {time_limit!r}")
     deadline = start + (math.inf if time_limit is None else time_limit)
-    suite = (
-        standard_suite(threat.access) if attacks is None else named_suite(attacks, threat.access)
-    )
+    suite = None if attacks is None else named_suite(attacks, threat.access)
+    with torch.inference_mode(False):
+        model, graph = on_one_device(model, Graph.of(data), device)
+    if workers is not None or ray_address is not None:
+        check_count("workers", workers, 1)
+        if not graph.x.is_cpu:
+            raise InputError("workers run on CPUs; leave them out, or give device='cpu'")
 
     with (
         torch.inference_mode(False),
         torch.no_grad(),
-        torch.random.fork_rng(devices=[]),
+        seeded_globally(int(seed), graph.x.device),
         borrowed(model) as notes,
         progress_bars(progress) as show,
     ):
-        graph = Graph.of(data)
         names, truth = Names.of(data, graph), true_labels(data, graph)
-        chosen = _targets(targets, data, graph)
-        rules = Rules(threat, graph, names.columns)
-        victim = Victim(model, graph, goals.cutoff(threshold, false_positive_rate, goal, truth))
+        cutoff = goals.cutoff(threshold, false_positive_rate, goal, truth)
+        if targets is None:
+            targets = goals.usual_targets(data, graph, truth, goal if cutoff else None)
+        if not len(chosen := names.select(graph, targets, "targets")):
+            raise InputError("targets is empty, so there is nothing to audit")
+        rules, victim = Rules(threat, graph, names), Victim(model, graph, cutoff, forms_for(data))
         if victim.gives_labels and threat.access != "labels":
             raise ModelError(
                 "the model returns one label a node, not scores; audit it with access='labels', "
                 "or give threshold= if that number is a score"
             )
-        lost = goals.already_lost(victim, truth, goal)
-        dice = Dice.seeded(int(seed), graph.x.device)
-        paths = exact_paths(victim, rules, dice.split("calibration"))
-        unproved = None
-        if attacks is None and threat.access == "white-box":
-            try:
-                prover = prover_for(model, victim, rules)
-                suite.insert(int(not prover.goes_first), Proving(prover, deadline))
-            except NotUnderstoodError as error:
-                unproved = f"the model is not understood: {error}"
+        attacked = chosen[~goals.already_lost(victim, truth, goal)[chosen]]
+        dice, unproved = Dice.seeded(int(seed), graph.x.device), None
+        setting = calibrated(victim, rules, dice.split("calibration"))
+        if suite is None:
+            suite = standard_suite(threat.access, rules.rows.kind)
+            if threat.access == "white-box" and (unproved := _add_prover(suite, setting, deadline)):
                 notes.append(f"Nothing can be proved, as {unproved}.")
         while True:
-            cascade = Cascade(victim, rules, paths, chosen[~lost[chosen]], deadline)
+            examiner = Examiner(setting, suite, threat, dice, deadline)
+            kept = checkpoint and _checkpoint(Path(checkpoint), examiner, attacked, threat, dice)
             try:
-                cascade.run(suite, threat, dice, show)
+                docket, setup = _examined(
+                    examiner, attacked, kept or None, notes, show, workers, ray_address
+                )
                 break
             except InexactError:
                 notes.append(
-                    f"The {paths.pop(0).name} path failed a check, so the audit began anew."
+                    f"The {setting.paths[0].name} path failed a check, so the audit began anew."
                 )
-        outcomes = _outcomes(chosen, cascade, suite, unproved)
+                setting = replace(setting, paths=setting.paths[1:] or setting.paths, smaller=None)
 
-    if victim.threshold is not None:
-        wish = "below" if goal == "evade" else "up to"
-        notes.append(
-            f"The adversary tries to take a node {wish} the threshold {victim.threshold:g}."
-        )
-    return Report(
-        data=data,
-        graph=graph,
-        names=names,
-        outcomes=outcomes,
-        threat=rules.describe(),
-        checks=[*_checks(cascade), *notes],
-        attacks=[attack.name for attack in suite],
-        path=paths[0].name,
-        threshold=victim.threshold,
-        seed=int(seed),
-        setup_queries=cascade.ledger.setup_spent,
-        seconds=time.monotonic() - start,
+        settings = {
+            "seed": int(seed),
+            "goal": goal,
+            "false_positive_rate": false_positive_rate and float(false_positive_rate),
+        }
+        notes += getattr(data, "notes", None) or []
+        content = document(examiner, docket, chosen, names, settings, notes, unproved)
+    return Report(content | {"setup_queries": setup, "seconds": time.time() - start}, data)
+
+
+def _add_prover(suite: list[Attack], setting: Setting, deadline: float) -> str | None:
+    """Returns why there is none, if so."""
+    try:
+        prover = prover_for(setting.victim, setting.rules)
+    except NotUnderstoodError as error:
+        return f"the model is not understood: {error}"
+    suite.insert(int(not prover.goes_first), Proving(prover, deadline))
+    return None
+
+
+def _examined(
+    examiner: Examiner,
+    targets: Tensor,
+    checkpoint: Checkpoint | None,
+    notes: list[str],
+    show: Progress,
+    workers: int | None,
+    ray_address: str | None,
+) -> tuple[Docket, int]:
+    """What became of the targets, and the set-up queries that it took."""
+    docket, setup = Docket.fresh(examiner.setting.rules, targets), 0
+    if checkpoint and checkpoint.path.exists():
+        docket, setup = checkpoint.load() or (docket, setup)
+        if resumed := int((docket.stage > 0).sum()):
+            notes.append(f"It went on from a checkpoint, with work done on {resumed:,} targets.")
+
+    def save() -> None:
+        assert checkpoint is not None
+        checkpoint.save(docket, max(setup, examiner.setup.spent))
+
+    keep = save if checkpoint else None
+    if workers and len(targets):
+        run_on_workers(examiner, docket, workers, ray_address, show, keep)
+    else:
+        Cascade(examiner, docket, show, keep).run()
+    return docket, max(setup, examiner.setup.spent)
+
+
+def _checkpoint(
+    path: Path, examiner: Examiner, targets: Tensor, threat: Threat, dice: Dice
+) -> Checkpoint:
+    setting = examiner.setting
+    victim, rules, graph = setting.victim, setting.rules, setting.rules.graph
+    facts = (
+        replace(threat, protected=None),
+        rules.describe(),
+        victim.threshold,
+        setting.paths[0].name,
     )
-
-
-def _targets(targets: Any, data: Any, graph: Graph) -> Tensor:
-    if targets is None:
-        targets = getattr(data, "test_mask", None)
-    chosen = graph.nodes if targets is None else graph.select(targets, "targets")
-    if not len(chosen):
-        raise InputError("targets is empty, so there is nothing to audit")
-    return chosen
-
-
-def _outcomes(chosen: Tensor, cascade: Cascade, suite: list[Attack], unproved: str | None) -> list[Outcome]:
-    ledger = cascade.ledger
-    rules, attacked = ledger.rules, {}
-    evaded = where(cascade.finder >= 0).tolist()
-    edits = {i: cascade.evasions.single(i, rules.graph, rules.direction) for i in evaded}
-    columns = ledger.spent, ledger.failed, cascade.finder, cascade.new_labels, cascade.proved
-    for place, (target, queries, failed, finder, new_label, proved) in enumerate(
-        zip(ledger.targets.tolist(), *(column.tolist() for column in columns), strict=True)
+    stages = [(each.name, each.queries, each.setup_queries) for each in examiner.suite]
+    digest = hashlib.sha256(repr((facts, stages, int(dice.keys))).encode())
+    weights = (
+        victim.model.state_dict().values() if isinstance(victim.model, torch.nn.Module) else ()
+    )
+    x = (graph.x.indices(), graph.x.values()) if graph.x.is_sparse else (graph.x,)
+    for each in (
+        *x,
+        graph.edge_index,
+        *graph.edge_values.values(),
+        targets,
+        rules.protected,
+        *weights,
     ):
-        facts: dict[str, Any] = {"verdict": Verdict.SURVIVED, "queries": queries}
-        if finder >= 0:
-            facts |= {"verdict": Verdict.EVADED, "attack": suite[finder].name}
-            facts |= {"edit": edits[place], "attacked_label": new_label}
-        elif proved:
-            facts |= {"verdict": Verdict.PROVED}
-        elif failed:
-            cause = ledger.engine.failure or "the model's scores were NaN, infinite or unsteady"
-            facts |= {"verdict": Verdict.UNKNOWN, "reason": cause}
-        elif cascade.timed_out:
-            facts |= {"verdict": Verdict.UNKNOWN, "reason": "time ran out"}
-        elif not queries:
-            facts |= {"verdict": Verdict.UNKNOWN, "reason": "no attack made a query about it"}
-        else:
-            finding = cascade.findings.get(target)
-            facts |= {"reason": finding.reason if finding else unproved}
-        attacked[target] = facts
-    labels, degrees = ledger.clean_labels[chosen], rules.graph.incoming.degree[chosen]
-    return [
-        Outcome(target, label, degree, **attacked.get(target, {"verdict": Verdict.MISSED}))
-        for target, label, degree in torch.stack([chosen, labels, degrees], 1).tolist()
-    ]
-
-
-def _checks(cascade: Cascade) -> list[str]:
-    path = cascade.ledger.engine.path
-    checks = [path.describe()]
-    if path.name != "full graph":
-        checks.append("Its answers matched the full graph's, before the audit and during it.")
-    where_confirmed = "the full graph"
-    if cascade.witness.name != "full graph":
-        where_confirmed = "an ordinary copy of the target's neighbourhood"
-    return [*checks, f"Every edit was legal, and every evasion was confirmed on {where_confirmed}."]
+        if isinstance(each, Tensor):
+            digest.update(each.to_dense().cpu().reshape(-1).view(torch.uint8).numpy().data)
+    answers = torch.cat([victim.clean[targets], trial_outputs(setting, dice.split("checkpoint"))])
+    return Checkpoint(path, victim, digest.hexdigest(), answers)

@@ -1,109 +1,137 @@
 """Running a suite: each attack gets its share of the budget and the targets still standing."""
 
 import time
-from collections.abc import Callable, Sequence
-from itertools import accumulate
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from feint.attacks.base import Attack
-from feint.core.dice import Dice
-from feint.core.errors import RuleError
-from feint.core.proofs import Finding
 from feint.core.ragged import where
-from feint.core.rules import Rules
-from feint.core.threat import Threat
+from feint.harness.docket import Docket
+from feint.harness.examiner import Examiner, OutOfTime, Progress
 from feint.harness.proving import Proving
 from feint.oracle.engine import Engine
 from feint.oracle.ledger import InexactError, Ledger
-from feint.oracle.oracle import Oracle
-from feint.oracle.paths import Path
-from feint.oracle.victim import Victim
 
-Progress = Callable[[str, int, int, str], None]
-"""Called with the attack's name, the targets it is done with, all of its targets, and a remark."""
-
-
-class _OutOfTime(BaseException):
-    """Not an `Exception`, so that an attack cannot catch it by accident."""
+_SECONDS_BETWEEN_RECORDS = 0.5
+_REPLAYED_IN_FULL = 4
 
 
 class Cascade:
-    """One pass of a suite over the targets. `paths` starts with the one that answers queries.
-
-    Attributes:
-        evasions: The confirmed edit for each target that has one.
-        finder: For each target, the place in the suite of the attack that evaded it, or -1.
-        new_labels: For each evaded target, the model's answer under its edit.
-        proved: Which targets no legal edit can flip.
-        timed_out: Whether the suite was cut short.
-    """
+    """Takes a docket through the suite, from wherever each target stands. `keep` saves it."""
 
     def __init__(
-        self, victim: Victim, rules: Rules, paths: Sequence[Path], targets: Tensor, deadline: float
+        self,
+        examiner: Examiner,
+        docket: Docket,
+        progress: Progress = lambda *_: None,
+        keep: Callable[[], None] | None = None,
     ) -> None:
-        self._deadline = deadline
-        self.ledger = Ledger(Engine(victim, paths[0], self._check_time), rules, targets)
-        ordinary = next(path for path in paths if path.name != "overlay")
-        self._witness, self._full = Engine(victim, ordinary), Engine(victim, paths[-1])
-        self.evasions = rules.blank(targets)
-        self._evasion_size = self.ledger.claim_size.clone()
-        self.finder = torch.full_like(targets, -1)
-        self.new_labels = torch.full_like(targets, -1)
-        self.proved = torch.zeros_like(targets, dtype=torch.bool)
-        self.findings: dict[int, Finding] = {}
-        self.timed_out = False
+        self._examiner, self._docket, self._progress, self._keep = examiner, docket, progress, keep
+        victim, rules, paths = (
+            examiner.setting.victim,
+            examiner.setting.rules,
+            examiner.setting.paths,
+        )
+        ledger = Ledger(Engine(victim, paths[0], examiner.check_time), rules, docket.targets)
+        self._witness, self._full = (
+            Engine(victim, examiner.setting.witness),
+            Engine(victim, paths[-1]),
+        )
+        self._evasions, self._evasion_size = rules.blank(docket.targets), ledger.claim_size.clone()
+        ledger.spent, ledger.failed = docket.spent.clone(), docket.failed.clone()
+        ledger.found_after = docket.found_after.clone()
+        ledger.keep_smallest(docket.edits[where(docket.finder >= 0)])
+        self._ledger, self._next_record, self._checked_in_full = ledger, 0.0, False
 
-    @property
-    def witness(self) -> Path:
-        return self._witness.path
+    def run(self) -> Docket:
+        ledger, docket = self._ledger, self._docket
+        # A checkpoint's evasions are taken on no more trust than an attack's.
+        self._confirm()
+        refuted = where((docket.finder >= 0) & ~ledger.claimed)
+        docket[refuted] = Docket.fresh(ledger.rules, docket.targets[refuted])
+        ledger.spent[refuted] = ledger.found_after[refuted] = 0
+        for number, attack in enumerate(self._examiner.suite):
+            waiting = docket.stage == number
+            wanted = (
+                waiting & ((docket.finder >= 0) == attack.refines) & ~docket.failed & ~docket.proved
+            )
+            try:
+                if wanted.any():
+                    self._attack(number, where(wanted))
+            except OutOfTime:
+                waiting &= ~wanted | self._settled(number)
+            self._confirm()
+            self._record(number, waiting)
+        docket.unfinished.copy_(ledger.spent - docket.spent)
+        return docket
 
-    def run(self, suite: Sequence[Attack], threat: Threat, dice: Dice, progress: Progress) -> None:
-        ledger, notes = self.ledger, dict[str, Any]()
-        queries = _running_shares([attack.queries for attack in suite], threat.queries)
-        setups = _running_shares([attack.setup_queries for attack in suite], threat.setup_queries)
-        for number, attack in enumerate(suite):
-            wanted = (self.finder >= 0) == attack.refines
-            targets = ledger.targets[wanted & ~ledger.failed & ~self.proved]
-            if not len(targets) or self.timed_out:
-                continue
-            ledger.allowed, ledger.setup_allowed = queries[number], setups[number]
-            oracle = Oracle(ledger, threat.access, dice.split(attack.name, number), notes)
-            self._attack(attack, oracle, targets, progress)
-            self.finder[self._confirm() & (self.finder < 0)] = number
-            if isinstance(attack, Proving):
-                self.findings = attack.findings
-                proved = [target for target, finding in self.findings.items() if finding.proved]
-                self.proved = torch.isin(ledger.targets, targets.new_tensor(proved))
+    def _attack(self, number: int, places: Tensor) -> None:
+        examiner, ledger, attack = self._examiner, self._ledger, self._examiner.suite[number]
+        examiner.prepare(number, self._progress)
+        ledger.allowed, docket = examiner.queries[number], self._docket
+        if not ledger.rules.graph.is_large:
+            self._checked_in_full = False
 
-    def _attack(self, attack: Attack, oracle: Oracle, targets: Tensor, progress: Progress) -> None:
         def show() -> None:
-            done = int((~oracle.standing(targets)).sum())
-            progress(attack.name, done, len(targets), f"{self.ledger.total:,} queries")
+            settled = self._settled(number)
+            self._progress(
+                attack.name, int(settled[places].sum()), len(places), f"{ledger.total:,} queries"
+            )
+            if self._keep and time.monotonic() > self._next_record:
+                self._record(number, (docket.stage == number) & settled)
 
-        self.ledger.on_query = show
-        try:
-            attack.run(oracle, targets.clone())
-        except _OutOfTime:
-            self.timed_out = not attack.refines
-        except RuleError as error:
-            raise RuleError(f"the attack {attack.name!r} broke the rules: {error}") from error
+        with examiner.watching(attack, [ledger], show):
+            attack.run(examiner.oracle(number, ledger), ledger.targets[places])
 
-    def _confirm(self) -> Tensor:
-        """Replay the new claims on ordinary graphs. Returns which targets now have an evasion."""
-        ledger, victim = self.ledger, self.ledger.victim
-        places = where(ledger.claim_size < self._evasion_size)
+    def _settled(self, number: int) -> Tensor:
+        """The targets that this attack can have no more to do with, though it has not returned."""
+        ledger, attack = self._ledger, self._examiner.suite[number]
+        if isinstance(attack, Proving):
+            return torch.isin(ledger.targets, ledger.targets.new_tensor(list(attack.findings)))
+        used_up = ledger.spent >= self._examiner.queries[number]
+        return ledger.failed | used_up | (ledger.claimed & (not attack.refines))
+
+    def _record(self, number: int, done: Tensor) -> None:
+        """Enter what is known of the targets that this attack is done with."""
+        start, ledger, docket = time.monotonic(), self._ledger, self._docket
+        attack = self._examiner.suite[number]
+        docket.stage[done], docket.edits[done] = number + 1, ledger.claims[done]
+        docket.finder[done & ledger.claimed & (docket.finder < 0)] = number
+        docket.finder[~ledger.claimed] = -1
+        for name in ("spent", "failed", "found_after"):
+            getattr(docket, name)[done] = getattr(ledger, name)[done]
+        if isinstance(attack, Proving):
+            for place, target in zip(
+                where(done).tolist(), docket.targets[done].tolist(), strict=True
+            ):
+                if finding := attack.findings.get(target):
+                    docket.proved[place], docket.reasons[target] = finding.proved, finding.reason
+        cause = ledger.engine.failure or "the model's scores were NaN, infinite or unsteady"
+        docket.reasons.update(dict.fromkeys(docket.targets[done & ledger.failed].tolist(), cause))
+        if self._keep and done.any():
+            self._keep()
+        self._next_record = start + max(_SECONDS_BETWEEN_RECORDS, 20 * (time.monotonic() - start))
+
+    def _confirm(self) -> None:
+        """Replay the new claims on ordinary graphs, and drop any that fail."""
+        ledger, victim = self._ledger, self._ledger.victim
+        if not len(places := where(ledger.claim_size < self._evasion_size)):
+            return
         claims = ledger.claims[places]
         clean = ledger.clean_labels[claims.targets]
         outputs = self._witness.outputs(claims)
         # The full graph has the last word on close calls, and sees the first few in any case.
         doubtful = (victim.labels(outputs) == clean) | victim.nearly_tied(outputs)
         doubtful |= outputs.isnan().any(1)
-        doubtful[:4] = True
+        if not self._checked_in_full:
+            doubtful[: 1 if ledger.rules.graph.is_large else _REPLAYED_IN_FULL] = True
+            self._checked_in_full = True
         replayed = self._full.outputs(claims[doubtful])
-        if self.witness is not self._full.path and victim.differ(outputs[doubtful], replayed).any():
+        if (
+            self._witness.path is not self._full.path
+            and victim.differ(outputs[doubtful], replayed).any()
+        ):
             raise InexactError
         outputs[doubtful] = replayed
 
@@ -113,20 +141,7 @@ class Cascade:
         elif (refuted & ~victim.nearly_tied(outputs)).any():
             raise InexactError
         held = places[~refuted]
-        self.evasions[held], self._evasion_size[held] = claims[~refuted], ledger.claim_size[held]
-        self.new_labels[held] = victim.labels(outputs[~refuted])
+        self._evasions[held], self._evasion_size[held] = claims[~refuted], ledger.claim_size[held]
+        self._docket.new_labels[held] = victim.labels(outputs[~refuted])
         ledger.claim_size.copy_(self._evasion_size)
-        ledger.claims[places] = self.evasions[places]
-        return ledger.claimed
-
-    def _check_time(self) -> None:
-        if time.monotonic() > self._deadline:
-            raise _OutOfTime
-
-
-def _running_shares(wishes: list[int], cap: int | None) -> list[int]:
-    """What may be spent by the end of each attack. What one leaves over goes to the next."""
-    totals = list(accumulate(wishes))
-    if cap is None:
-        return totals
-    return [-(-cap * total // max(totals[-1], 1)) for total in totals]
+        ledger.claims[places] = self._evasions[places]

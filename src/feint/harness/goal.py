@@ -2,10 +2,12 @@
 
 import math
 from numbers import Real
+from typing import Any
 
 from torch import Tensor
 
 from feint.core.errors import InputError, ModelError
+from feint.core.graph import Graph
 from feint.core.threat import check_choice
 from feint.oracle.victim import Cutoff, Victim
 
@@ -29,6 +31,13 @@ def cutoff(
     if goal == "frame":
         raise InputError("goal='frame' needs threshold= or false_positive_rate=")
     return None
+
+
+def usual_targets(data: Any, graph: Graph, truth: Tensor, goal: str | None) -> Tensor:
+    """The test nodes. A goal leaves out those whose true label is where the adversary wants them."""
+    tested = getattr(data, "test_mask", None)
+    nodes = graph.nodes if tested is None else graph.select(tested, "data.test_mask")
+    return nodes if goal is None else nodes[truth[nodes] != int(goal == "frame")]
 
 
 def already_lost(victim: Victim, truth: Tensor, goal: str) -> Tensor:

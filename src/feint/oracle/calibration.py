@@ -1,33 +1,76 @@
 """Finding the paths that give the full graph's answers for this model."""
 
+from dataclasses import dataclass
+
 import torch
+from torch import Tensor
 
 from feint.core.dice import Dice
 from feint.core.edits import NO_LINK, Edits
 from feint.core.errors import ModelError
 from feint.core.ragged import indices, where
 from feint.core.rules import Rules
+from feint.core.sampling import miniature
 from feint.oracle.engine import Engine
 from feint.oracle.overlay import Overlay
 from feint.oracle.paths import FullGraph, Neighbourhoods, Path
-from feint.oracle.reach import measure_reach
+from feint.oracle.reach import Reach, measure_reach
 from feint.oracle.victim import Victim
 
 _TRIAL_WIRINGS = 10
 _REPEATS = 4
-_UNEDITED_LABELS = 256
+_UNEDITED_LABELS, _UNEDITED_SCORES = 256, 16
 
 
-def exact_paths(victim: Victim, rules: Rules, dice: Dice) -> list[Path]:
-    """The paths that pass a comparison with the full graph, fastest first. The last is that."""
+@dataclass(frozen=True)
+class Setting:
+    """A model on one graph, with its exact paths, fastest first. The last is the full graph.
+
+    Attributes:
+        smaller: For a large graph, the same on a sample of it, where trials and training are cheap.
+    """
+
+    victim: Victim
+    rules: Rules
+    paths: list[Path]
+    smaller: "Setting | None" = None
+
+    @property
+    def witness(self) -> Path:
+        """The fastest path that builds ordinary graphs."""
+        return next(path for path in self.paths if not isinstance(path, Overlay))
+
+
+def calibrated(victim: Victim, rules: Rules, dice: Dice) -> Setting:
+    graph, full = rules.graph, FullGraph(rules.graph, rules.direction)
+    if victim.sees_whole_graph:
+        return Setting(victim, rules, [full])
+    if not graph.is_large:
+        return Setting(victim, rules, [*_local_paths(victim, rules, dice), full])
+    sample, nodes = miniature(graph, dice.split("sample"))
+    try:
+        few = victim.moved_to(sample), rules.moved_to(sample, nodes)
+    except ModelError as error:
+        raise ModelError(f"the model cannot take another number of nodes: {error}") from error
+    local = _local_paths(*few, dice)
+    blanks, expected = _unedited(victim, rules, dice)
+    moved = (path.moved_to(graph) for path in local)
+    exact = [path for path in moved if _is_exact(victim, path, blanks, expected)]
+    smaller = Setting(*few, [*local, FullGraph(sample, rules.direction)])
+    return Setting(victim, rules, [*exact, full], smaller)
+
+
+def trial_outputs(setting: Setting, dice: Dice) -> Tensor:
+    """The answers to some edits that the seed chose: a fingerprint of the model."""
+    return Engine(setting.victim, setting.paths[0]).outputs(_trial_edits(setting.rules, 2, dice))
+
+
+def _local_paths(victim: Victim, rules: Rules, dice: Dice) -> list[Path]:
     graph, direction = rules.graph, rules.direction
-    full = FullGraph(graph, direction)
-    reach = None if victim.sees_whole_graph else measure_reach(victim, graph, dice.split("reach"))
-    if reach is None:
-        return [full]
-
+    if (reach := measure_reach(victim, graph, dice.split("reach"))) is None:
+        return []
     trials = _trial_edits(rules, reach.presence, dice.split("trials"))
-    reference = Engine(victim, full)
+    reference = Engine(victim, FullGraph(graph, direction))
     expected = reference.outputs(trials)
     usable = where(~expected.isnan().any(1))
     if not len(usable):
@@ -38,28 +81,29 @@ def exact_paths(victim: Victim, rules: Rules, dice: Dice) -> list[Path]:
         )
     trials, expected = trials[usable], expected[usable]
     if victim.gives_labels:  # A label hides most errors, so it takes many more of them.
-        nodes = dice.split("unedited").shuffled(graph.nodes)[:_UNEDITED_LABELS]
-        trials = Edits.joined([trials, rules.blank(nodes)])
-        expected = torch.cat([expected, victim.clean[nodes]])
+        blanks, clean = _unedited(victim, rules, dice)
+        trials, expected = Edits.joined([trials, blanks]), torch.cat([expected, clean])
 
-    def first_exact(*paths: Path) -> list[Path]:
-        for path in paths:
-            # Repeats expose a model that counts out-edges, since copies add those to clean nodes.
-            asked = indices(len(trials), usable).repeat_interleave(
-                _REPEATS if isinstance(path, Overlay) else 1
-            )
-            if not victim.differ(
-                Engine(victim, path).outputs(trials[asked]), expected[asked]
-            ).any():
-                return [path]
-        return []
-
-    reaches = (reach, reach.widened())
-    return [
-        *first_exact(*(Overlay(graph, direction, each) for each in reaches)),
-        *first_exact(*(Neighbourhoods(graph, direction, each.presence) for each in reaches)),
-        full,
+    # Repeats expose a model that counts out-edges, since copies add those to clean nodes.
+    again = indices(len(trials), usable).repeat_interleave(_REPEATS)
+    reaches = dict.fromkeys([reach, Reach(reach.presence, reach.presence), reach.widened()])
+    overlays = (Overlay(graph, direction, each) for each in reaches if not reach.outward)
+    copies = (Neighbourhoods(graph, direction, reach.presence + more) for more in (0, 1))
+    found = [
+        next((p for p in overlays if _is_exact(victim, p, trials[again], expected[again])), None),
+        next((p for p in copies if _is_exact(victim, p, trials, expected)), None),
     ]
+    return [path for path in found if path]
+
+
+def _is_exact(victim: Victim, path: Path, edits: Edits, expected: Tensor) -> bool:
+    return not victim.differ(Engine(victim, path).outputs(edits), expected).any()
+
+
+def _unedited(victim: Victim, rules: Rules, dice: Dice) -> tuple[Edits, Tensor]:
+    count = _UNEDITED_LABELS if victim.gives_labels else _UNEDITED_SCORES
+    nodes = dice.split("unedited").shuffled(rules.graph.nodes)[:count]
+    return rules.blank(nodes), victim.clean[nodes]
 
 
 def _trial_edits(rules: Rules, hops: int, dice: Dice) -> Edits:

@@ -7,8 +7,11 @@ from torch import Tensor
 
 from feint.core.edits import Edits
 from feint.core.errors import ModelError
+from feint.core.features import sparse_tensor
+from feint.core.graph import Graph
 from feint.core.ragged import indices, where
-from feint.oracle.paths import Batch, Path
+from feint.core.sparse import Sparse
+from feint.oracle.paths import BATCH_CELLS, Batch, Path
 from feint.oracle.victim import Victim
 
 Objective = Callable[[Tensor, Tensor], Tensor]
@@ -22,7 +25,7 @@ class Engine:
         self.victim, self.path = victim, path
         self.failure: str | None = None
         self._tick = tick
-        self._buffer = path.graph.x[:0]
+        self._buffer = path.graph.rows(path.graph.nodes[:0])
 
     def outputs(self, edits: Edits) -> Tensor:
         return self._run(edits, None)[0]
@@ -39,26 +42,38 @@ class Engine:
     def _run(self, edits: Edits, objective: Objective | None) -> tuple[Tensor, Tensor]:
         graph = self.path.graph
         outputs = self.victim.clean.new_full((len(edits), self.victim.clean.shape[1]), torch.nan)
-        gradients = graph.x.new_zeros(*edits.links.shape[:2], graph.width if objective else 0)
+        gradients = self._buffer.new_zeros(*edits.links.shape[:2], graph.width if objective else 0)
         waiting = [(indices(len(edits), outputs), edits)] if len(edits) else []
         while waiting:
             numbers, part = waiting.pop()
             for batch in self.path.batches(part):
                 self._tick()
                 answered = numbers.take(batch.edits)
+                if objective and (both := self._with_slopes(batch, part, objective, answered)):
+                    fakes = batch.nodes[batch.fakes] - graph.size
+                    outputs[answered], gradients[numbers[batch.makers], fakes] = both
+                    continue
                 try:
-                    with torch.set_grad_enabled(objective is not None):
-                        x = self._features(batch, part).requires_grad_(objective is not None)
-                        found = self._call(batch, x.clone() if objective else x)
-                        if objective and found.requires_grad:
-                            slope = _slope(objective(answered, self.victim.scores(found)), x)
-                            fakes = batch.nodes[batch.fakes] - graph.size
-                            gradients[numbers[batch.makers], fakes] = slope[batch.fakes]
-                    outputs[answered] = found.detach()
+                    with torch.no_grad():
+                        outputs[answered] = self._call(batch, self._features(batch, part))
                 except ModelError as error:
                     self.failure = str(error)
                     waiting += [(half, edits[half]) for half in _halves(answered, edits.targets)]
         return outputs, gradients
+
+    @torch.enable_grad()
+    def _with_slopes(
+        self, batch: Batch, edits: Edits, objective: Objective, numbers: Tensor
+    ) -> tuple[Tensor, Tensor] | None:
+        """`None` if the model refuses inputs that record gradients."""
+        if (x := self._features(batch, edits)).is_sparse:
+            return None
+        try:
+            found = self._call(batch, x.requires_grad_().clone())
+        except ModelError:
+            return None
+        slope = _slope(objective(numbers, self.victim.scores(found)), x)
+        return found.detach(), slope[batch.fakes]
 
     def _call(self, batch: Batch, x: Tensor) -> Tensor:
         edge_values = self.path.graph.edge_values
@@ -67,18 +82,34 @@ class Engine:
 
     def _features(self, batch: Batch, edits: Edits) -> Tensor:
         graph, count = self.path.graph, len(batch.nodes)
+        slots = batch.makers * edits.links.shape[1] + batch.nodes.take(batch.fakes) - graph.size
+        columns = edits.rows.columns.flatten(0, 1).index_select(0, slots)
+        values = edits.rows.values.flatten(0, 1).index_select(0, slots).flatten()
+        cells = columns.add_(batch.fakes[:, None] * graph.width).flatten()
+        if graph.x.is_sparse:
+            return _from_sparse(graph, batch.nodes, cells, values)
         # Fresh memory of this size costs more in page faults than the model takes to read it.
         if len(self._buffer) < count:
             self._buffer = graph.x.new_empty(count + count // 4, graph.width)
         x = self._buffer[:count].detach()
         torch.index_select(graph.x, 0, batch.nodes.clamp(max=graph.size - 1), out=x)
         x.index_fill_(0, batch.fakes, 0)
-        slots = batch.makers * edits.links.shape[1] + batch.nodes.take(batch.fakes) - graph.size
-        columns = edits.rows.columns.flatten(0, 1).index_select(0, slots)
-        values = edits.rows.values.flatten(0, 1).index_select(0, slots)
-        cells = columns.add_(batch.fakes[:, None] * graph.width)
-        x.view(-1).scatter_add_(0, cells.flatten(), values.flatten())
+        x.view(-1).scatter_add_(0, cells, values)
         return x
+
+
+def _from_sparse(graph: Graph, nodes: Tensor, cells: Tensor, values: Tensor) -> Tensor:
+    """These nodes' rows, with the values in those cells for the fakes. Dense if that is small."""
+    real = where(nodes < graph.size)
+    rows = graph.features[nodes[real]]
+    assert isinstance(rows, Sparse)
+    row, column = rows.entries()
+    cells = torch.cat([real[row] * graph.width + column, cells[values != 0]])
+    places = torch.stack([cells // graph.width, cells % graph.width])
+    x = sparse_tensor(
+        places, torch.cat([rows.values, values[values != 0]]), (len(nodes), graph.width)
+    )
+    return x.to_dense() if x.numel() <= 4 * BATCH_CELLS else x
 
 
 def _slope(values: Tensor, x: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The harness's own record of an audit: what was asked, and what came of it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -19,22 +20,30 @@ class InexactError(Exception):
     """A fast path gave an answer that the full graph does not."""
 
 
+@dataclass
+class Allowance:
+    allowed: int = 0
+    spent: int = 0
+
+
 class Ledger:
     """Checks, counts and answers queries, and keeps each target's smallest flipping edit.
 
     Tensors here have one entry a target, in the order of `targets`.
     """
 
-    def __init__(self, engine: Engine, rules: Rules, targets: Tensor) -> None:
+    def __init__(
+        self, engine: Engine, rules: Rules, targets: Tensor, setup: Allowance | None = None
+    ) -> None:
         self.engine, self.rules, self.targets = engine, rules, targets
         self.victim = engine.victim
         self.clean_labels = self.victim.labels(self.victim.clean)
-        self.spent, self.setup_spent = torch.zeros_like(targets), 0
-        self.allowed, self.setup_allowed = 0, 0
+        self.spent, self.allowed, self.setup = torch.zeros_like(targets), 0, setup or Allowance()
+        self.found_after = torch.zeros_like(targets)
         self.failed = torch.zeros_like(targets, dtype=torch.bool)
         self.claims = rules.blank(targets)
         self.claim_size = torch.full_like(targets, _UNBEATEN)
-        self.on_query: Callable[[], None] = lambda: None
+        self.on_query: Callable[[], None] | None = None
         self._place = torch.full_like(rules.graph.nodes, -1)
         self._place[targets] = indices(len(targets), targets)
         self._full = Engine(self.victim, FullGraph(rules.graph, rules.direction))
@@ -46,7 +55,7 @@ class Ledger:
 
     @property
     def total(self) -> int:
-        return self.setup_spent + int(self.spent.sum())
+        return self.setup.spent + int(self.spent.sum())
 
     def places(self, targets: Tensor) -> Tensor:
         places = self._place[targets]
@@ -71,15 +80,22 @@ class Ledger:
         if not setup:
             self.failed[self._place[edits.targets[broken]]] = True
             flips = self.victim.labels(outputs) != self.clean_labels[edits.targets]
-            self._keep_smallest(edits[where(flips)])
-        self.on_query()
+            self.keep_smallest(edits[where(flips)])
+            self.found_after = self.spent.where(
+                self.claimed & (self.found_after == 0), self.found_after
+            )
+        self.report_progress()
         return outputs, gradients
+
+    def report_progress(self) -> None:
+        if self.on_query:
+            self.on_query()
 
     def _charge(self, edits: Edits, setup: bool) -> None:
         if setup:
-            if self.setup_spent + len(edits) > self.setup_allowed:
-                raise RuleError("it asked for more set-up queries than it has left")
-            self.setup_spent += len(edits)
+            if self.setup.spent + len(edits) > self.setup.allowed:
+                raise RuleError("it asked for more set-up queries than `prepare` has left")
+            self.setup.spent += len(edits)
             return
         spent = self.spent + self.places(edits.targets).bincount(minlength=len(self.targets))
         if (spent > self.allowed).any():
@@ -87,15 +103,15 @@ class Ledger:
         self.spent = spent
 
     def _spot_check(self, edits: Edits, outputs: Tensor, broken: Tensor) -> None:
-        """Each time the queries double, repeat a real one on the full graph."""
+        """Each time the queries double, repeat a real one on the full graph; less if that is large."""
         if isinstance(self.engine.path, FullGraph) or self.total < self._next_spot_check:
             return
-        self._next_spot_check = 2 * self.total
+        self._next_spot_check = (32 if self.rules.graph.is_large else 2) * self.total
         last = where(~broken)[-1:]
         if self.victim.differ(outputs[last], self._full.outputs(edits[last])).any():
             raise InexactError
 
-    def _keep_smallest(self, flips: Edits) -> None:
+    def keep_smallest(self, flips: Edits) -> None:
         if not len(flips):
             return
         rules = self.rules

@@ -43,12 +43,21 @@ class Oracle:
         rules: What is legal.
         dice: The attack's own random streams.
         notes: What earlier attacks of the same audit have learnt, by name.
+        rehearsal: Where set-up queries are cheapest: this oracle, or one on a sample of the graph.
     """
 
-    def __init__(self, ledger: Ledger, access: Access, dice: Dice, notes: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        access: Access,
+        dice: Dice,
+        notes: dict[str, Any],
+        smaller: Ledger | None = None,
+    ) -> None:
         self._ledger, self.access = ledger, access
         self.rules, self.graph = ledger.rules, ledger.rules.graph
         self.dice, self.notes = dice, notes
+        self.rehearsal: Oracle = Oracle(smaller, access, dice, notes) if smaller else self
 
     @cached_property
     def clean(self) -> Answers:
@@ -57,7 +66,7 @@ class Oracle:
 
     @property
     def setup_left(self) -> int:
-        return self._ledger.setup_allowed - self._ledger.setup_spent
+        return self._ledger.setup.allowed - self._ledger.setup.spent
 
     def left(self, targets: Tensor) -> Tensor:
         """The queries that may still be spent on each target."""
@@ -86,6 +95,10 @@ class Oracle:
             raise RuleError(f"it asked for gradients, but its access is {self.access!r}")
         outputs, gradients = self._ledger.ask(edits, objective=objective)
         return self._answers(edits.targets, outputs), gradients
+
+    def report_progress(self) -> None:
+        """For long work between queries, which do this themselves."""
+        self._ledger.report_progress()
 
     def _answers(self, nodes: Tensor, outputs: Tensor) -> Answers:
         victim = self._ledger.victim

@@ -19,8 +19,6 @@ from feint.oracle.edited import Edited
 from feint.oracle.paths import BATCH_CELLS, EDGE_CELLS, Batch, LocalPath, renumbered
 from feint.oracle.reach import Reach
 
-_EDGES_AT_ONCE = 2**20
-
 
 class Overlay(LocalPath):
     name = "overlay"
@@ -28,8 +26,7 @@ class Overlay(LocalPath):
     def __init__(self, graph: Graph, direction: Direction, reach: Reach) -> None:
         super().__init__(graph, direction)
         self._reach = reach
-        walks = graph.incoming.walks
-        self._walks = walks(max(reach.presence - 1, 1)), walks(max(reach.presence - 2, 1))
+        self._hops = max(reach.presence - 1, 1), max(reach.presence - 2, 1)
 
     def describe(self) -> str:
         return (
@@ -40,11 +37,13 @@ class Overlay(LocalPath):
     def _budget(self, edited: Edited) -> int:
         """Where the clean context is large, so are the batches that share it."""
         graph, targets = self.graph, edited.split(edited.targets)[1].unique()
-        context = min(int(self._walks[0].take(targets).sum()), graph.size)
-        return max(BATCH_CELLS, context * graph.width // 2)
+        rows = int(graph.incoming.walks(self._reach.features).take(targets).sum())
+        edges = int(graph.incoming.walks(self._reach.presence).take(targets).sum())
+        context = min(rows, graph.size) * graph.width + min(edges, graph.edge_count) * EDGE_CELLS
+        return max(self.batch_cells, min(context // 2, 16 * BATCH_CELLS))
 
     def _edges_met(self, edits: Edits) -> Tensor:
-        return self._around_ends(edits, *self._walks)
+        return self._around_ends(edits, self.graph.incoming, *self._hops)
 
     def _local_batches(self, edits: Edits, edges: Tensor) -> Iterator[Batch]:
         wirings = torch.cat(
@@ -52,10 +51,8 @@ class Overlay(LocalPath):
         )
         fresh = torch.ones_like(edits.targets, dtype=torch.bool)
         fresh[1:] = (wirings[1:] != wirings[:-1]).any(1)
-        for span in spans(
-            edges * fresh + 1,
-            max(_EDGES_AT_ONCE, min(8 * self.graph.edge_count, 8 * _EDGES_AT_ONCE)),
-        ):
+        at_once = max(self.batch_cells // 8, min(8 * self.graph.edge_count, BATCH_CELLS))
+        for span in spans(edges * fresh + 1, at_once):
             numbers = indices(len(edits), edges)[span]
             leads = fresh[span].clone()
             leads[0] = True
@@ -73,7 +70,7 @@ class _Layout:
     """
 
     def __init__(self, graph: Graph, edited: Edited, reach: Reach) -> None:
-        self._graph = graph
+        self._graph, self._blind_rim = graph, reach.presence > reach.features
         keys, to_target = edited.ball(max(reach.presence - 1, 0))
         detour = to_target + _hops_from_fakes(edited, keys, to_target, reach.presence)
         always = (to_target == 0) | (edited.split(keys)[1] >= graph.size)
@@ -113,7 +110,8 @@ class _Layout:
     def batch(self, wiring: Tensor) -> Batch:
         leads = wiring.diff(prepend=wiring[:1] - 1) != 0
         row_counts, edge_counts = self.sizes(wiring, leads)
-        clean = _CleanContext(self._graph, *self._clean_reads(int(wiring[0]), int(wiring[-1])))
+        reads = self._clean_reads(int(wiring[0]), int(wiring[-1]))
+        clean = _CleanContext(self._graph, *reads, self._blind_rim)
         first_row = len(clean.nodes) + starts(row_counts)
         lead_row = first_row[leads].take(wiring - wiring[0])
 
@@ -160,9 +158,12 @@ def _hops_from_fakes(edited: Edited, keys: Tensor, to_target: Tensor, reach: int
 
 
 class _CleanContext:
-    """The part of the clean graph that lets each of `nodes` see its number of hops."""
+    """The part of the clean graph that lets each of `nodes` see its number of hops.
 
-    def __init__(self, graph: Graph, nodes: Tensor, hops: Tensor) -> None:
+    With `blind_rim`, the farthest nodes matter only by being there, so one row stands for them all.
+    """
+
+    def __init__(self, graph: Graph, nodes: Tensor, hops: Tensor, blind_rim: bool) -> None:
         incoming = graph.incoming
         sight = torch.full_like(incoming.degree, -1).scatter_reduce_(0, nodes, hops, "amax")
         sinks, places = [nodes[:0]], [nodes[:0]]
@@ -170,10 +171,16 @@ class _CleanContext:
             readers = where(sight == level)
             owner, place = incoming.entering(readers)
             met = incoming.sources.take(place)
-            sight[met] = sight.take(met).clamp_(min=level - 1)
+            if level > 1 or not blind_rim:
+                sight[met] = sight.take(met).clamp_(min=level - 1)
             sinks.append(readers.take(owner))
             places.append(place)
         place = torch.cat(places)
-        self.nodes, self.row_of = where(sight >= 0), (sight >= 0).cumsum(0) - 1
+        self.nodes = torch.cat([graph.nodes[: int(blind_rim)], where(sight >= blind_rim)])
+        self.row_of, own = (
+            torch.zeros_like(sight),
+            indices(len(self.nodes), sight)[int(blind_rim) :],
+        )
+        self.row_of[self.nodes[own]] = own
         ends = torch.stack([incoming.sources.take(place), torch.cat(sinks)])
         self.edge_index, self.edge_ids = self.row_of.take(ends), incoming.edge_ids.take(place)

@@ -1,5 +1,6 @@
 """Ways to lay edits out as graphs for the model. These two build ordinary graphs."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,16 +9,17 @@ import torch
 from torch import Tensor
 
 from feint.core.edits import Edits
-from feint.core.graph import Graph
+from feint.core.graph import Adjacency, Graph
 from feint.core.ragged import find, indices, spans, where
 from feint.core.threat import Direction
 from feint.oracle.edited import Edited
 
 # Memory is counted in cells: one for each feature of a row, and this many for an edge's messages.
 EDGE_CELLS = 48
-BATCH_CELLS = 2**23
+BATCH_CELLS, _BYTES_EACH_CELL = 2**23, 128
 # Below this many edges, calling the model costs more than its work, so batching always pays.
 _SMALL_GRAPH = 4096
+_REVERSED: dict[Direction, Direction] = {"both": "both", "out": "in", "in": "out"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,18 @@ class Path(ABC):
     def __init__(self, graph: Graph, direction: Direction) -> None:
         self.graph, self.direction = graph, direction
 
+    def moved_to(self, graph: Graph) -> "Path":
+        path = copy.copy(self)
+        path.graph = graph
+        return path
+
+    @property
+    def batch_cells(self) -> int:
+        """On a GPU, a batch may take a share of the free memory that leaves the model room."""
+        if not self.graph.x.is_cuda:
+            return BATCH_CELLS
+        return max(torch.cuda.mem_get_info(self.graph.x.device)[0] // _BYTES_EACH_CELL, 1)
+
     @abstractmethod
     def batches(self, edits: Edits) -> Iterator[Batch]: ...
 
@@ -71,7 +85,7 @@ class FullGraph(Path):
                 fakes=graph.size + indices(len(slots), slots),
                 makers=torch.full_like(slots, index),
                 edge_index=torch.cat([graph.edge_index, edit.edges], 1),
-                edge_ids=torch.cat([real_edges, torch.full_like(edit.edges[0], edit.like)]),
+                edge_ids=torch.cat([real_edges, edits.like[index].expand_as(edit.edges[0])]),
             )
 
     def describe(self) -> str:
@@ -98,8 +112,9 @@ class LocalPath(Path):
     @abstractmethod
     def _local_batches(self, edits: Edits, edges: Tensor) -> Iterator[Batch]: ...
 
-    def _around_ends(self, edits: Edits, at_target: Tensor, at_link: Tensor) -> Tensor:
-        """Add up a cost for each edit's target and one for each other real node that it links."""
+    def _around_ends(self, edits: Edits, adjacency: Adjacency, hops: int, link_hops: int) -> Tensor:
+        """The edges within some hops of each target, and of each other real node that it links."""
+        at_target, at_link = adjacency.walks(hops), adjacency.walks(link_hops)
         links = edits.links.flatten(1)
         counts = (links >= 0) & (links < self.graph.size) & (links != edits.targets[:, None])
         linked = (at_link.take(links * counts) * counts).sum(1)
@@ -114,22 +129,29 @@ class Neighbourhoods(LocalPath):
     def __init__(self, graph: Graph, direction: Direction, hops: int) -> None:
         super().__init__(graph, direction)
         self._hops = hops
-        self._walks = graph.around.walks(hops), graph.around.walks(max(hops - 2, 0))
 
     def describe(self) -> str:
         return f"Queries ran in batches, each on its own copy of a {self._hops}-hop neighbourhood."
 
     def _edges_met(self, edits: Edits) -> Tensor:
-        return self._around_ends(edits, *self._walks)
+        return self._around_ends(edits, self.graph.around, self._hops, max(self._hops - 2, 0))
 
     def _local_batches(self, edits: Edits, edges: Tensor) -> Iterator[Batch]:
         graph = self.graph
         cells = edges * EDGE_CELLS + (edges.clamp(max=graph.size) + 1) * graph.width
-        for span in spans(cells, 2 * BATCH_CELLS):
-            keys, _ = Edited(graph.around, edits[span], "both").ball(self._hops)
-            edited = Edited(graph.incoming, edits[span], self.direction)
-            sinks, sources, edge_ids = edited.entering(keys)
-            sources, inside = find(sources, keys)
+        for span in spans(cells, 2 * self.batch_cells):
+            keys, distance = Edited(graph.around, edits[span], "both").ball(self._hops)
+            # Edges along the rim are out of reach, and would far outnumber the rest.
+            inner, edited = (
+                where(distance < self._hops),
+                Edited(graph.incoming, edits[span], self.direction),
+            )
+            sinks, sources, edge_ids = edited.entering(keys[inner])
+            backwards = Edited(graph.outgoing, edits[span], _REVERSED[self.direction])
+            leaving, ends, leaving_ids = backwards.entering(keys[inner])
+            ends = find(ends, keys)[0]
+            out = where(distance.take(ends) >= self._hops)
+            sources = torch.cat([find(sources, keys)[0], inner.take(leaving.take(out))])
             view, nodes = edited.split(keys)
             fakes = where(nodes >= graph.size)
             yield Batch(
@@ -138,8 +160,8 @@ class Neighbourhoods(LocalPath):
                 nodes=nodes,
                 fakes=fakes,
                 makers=span.start + view[fakes],
-                edge_index=torch.stack([sources[inside], sinks[inside]]),
-                edge_ids=edge_ids[inside],
+                edge_index=torch.stack([sources, torch.cat([inner.take(sinks), ends.take(out)])]),
+                edge_ids=torch.cat([edge_ids, leaving_ids.take(out)]),
             )
 
 

@@ -14,7 +14,6 @@ from feint.oracle.victim import Victim
 
 # A model that looks this far, or across components, is treated as looking everywhere.
 HORIZON = 24
-_MOST_CELLS, _SAMPLE = 2**25, 2048
 _CHAINS = 32
 _REAL_SOURCES = 8
 _PROTOTYPES = 24
@@ -27,10 +26,12 @@ class Reach:
     """The most hops from which a node's features, and its mere presence, can change an answer.
 
     They differ where edges are normalised: a two-layer GCN has features 2 and presence 3.
+    `outward` is whether an edge that leaves a node can change an answer, other than at its end.
     """
 
     features: int
     presence: int
+    outward: bool = False
 
     def widened(self) -> "Reach":
         return Reach(self.features + 1, self.presence + 1)
@@ -38,7 +39,7 @@ class Reach:
 
 def measure_reach(victim: Victim, graph: Graph, dice: Dice) -> Reach | None:
     """The model's reach, or `None` if it is not local. Raises if it cannot see fakes at all."""
-    graph = _sample(graph, dice.split("sample"))
+    graph = replace(graph, x=graph.rows(graph.nodes)) if graph.x.is_sparse else graph
     probe = _Probe(victim, graph, dice)
     _refuse_remembered_edges(victim, graph, dice)
     features = presence = 0
@@ -51,21 +52,13 @@ def measure_reach(victim: Victim, graph: Graph, dice: Dice) -> Reach | None:
             presence = max(presence, probe.farthest_change(wired, outputs) + 1)
     # A changed degree seldom changes a label, so labels cannot rule it out.
     presence = max(presence, features + victim.gives_labels)
-    return Reach(features, presence) if presence < HORIZON else None
-
-
-def _sample(graph: Graph, dice: Dice) -> Graph:
-    """A large graph's nodes nearest to a random one. A model's reach shows as well there."""
-    if graph.x.numel() <= _MOST_CELLS or graph.size <= _SAMPLE:
-        return graph
-    distance = graph.distances(dice.each(1).below(graph.size), HORIZON)
-    kept = torch.zeros_like(distance, dtype=torch.bool)
-    kept[distance.argsort(stable=True)[:_SAMPLE]] = True
-    inside = kept[graph.edge_index].all(0)
-    values = {name: values[inside] for name, values in graph.edge_values.items()}
-    if not inside.any():
-        return graph
-    return Graph(graph.x[kept], (kept.cumsum(0) - 1)[graph.edge_index[:, inside]], values)
+    try:
+        outward = (
+            probe.farthest_change(victim.on(probe.with_spares_listening()), probe.outputs) >= 0
+        )
+    except ModelError:  # It refuses one-way edges, which are what an overlay is made of.
+        outward = True
+    return Reach(features, presence, outward) if presence < HORIZON else None
 
 
 def _refuse_remembered_edges(victim: Victim, graph: Graph, dice: Dice) -> None:
@@ -133,10 +126,16 @@ class _Probe:
         links = torch.stack([self._spares, self._sources.repeat(2)])
         return self._extended(graph, graph.x[:0], links)
 
+    def with_spares_listening(self) -> Graph:
+        graph, links = self.graph, torch.stack([self._sources.repeat(2), self._spares])
+        return graph.extended(graph.x[:0], links, graph.values_of(graph.heaviest_edge))
+
     def farthest_change(self, outputs: Tensor, before: Tensor) -> int:
         changed = self._victim.differ(outputs, before, _NOISE).index_fill_(0, self._spares, False)
         return int(self._distance[changed].max()) if changed.any() else -1
 
     @staticmethod
     def _extended(graph: Graph, rows: Tensor, links: Tensor) -> Graph:
-        return graph.extended(rows, torch.cat([links, links.flip(0)], 1), graph.heaviest_edge)
+        return graph.extended(
+            rows, torch.cat([links, links.flip(0)], 1), graph.values_of(graph.heaviest_edge)
+        )

@@ -1,16 +1,19 @@
 """The user's model: how to call it, and how to read what it returns."""
 
+import copy
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from feint.core.errors import InputError, ModelError
 from feint.core.graph import Graph
+from feint.oracle.forms import Form, as_tensors, with_adjacency
 
 Model = Callable[..., Any]
 
@@ -53,13 +56,22 @@ class Cutoff:
 class Victim:
     """A model whose outputs are read as one row a node: class scores, one score, or one label."""
 
-    def __init__(self, model: Model, graph: Graph, cutoff: Cutoff | None = None) -> None:
+    form: Form
+    keywords: list[str]
+
+    def __init__(
+        self,
+        model: Model,
+        graph: Graph,
+        cutoff: Cutoff | None = None,
+        forms: Sequence[Form] = (as_tensors,),
+    ) -> None:
         if not callable(model):
             raise InputError(f"model must be a module or a function, not {type(model).__name__}")
-        self._model = model
+        self.model, self._columns = model, 0
         self.sees_whole_graph = bool(getattr(model, "sees_whole_graph", False))
-        self.keywords = [name for name in graph.edge_values if _takes(model, name)]
-        self.clean = self.on(graph)
+        self._choose_form(graph, forms)
+        self._columns = self.clean.shape[1]
         if len(bad := self.clean.isnan().any(1).nonzero()):
             raise ModelError(
                 f"the model's scores are NaN or infinite for {len(bad)} nodes of the clean graph, "
@@ -77,6 +89,37 @@ class Victim:
         self._gives_probabilities = in_unit_range and (
             cutoff is not None or bool(((self.clean.sum(1) - 1).abs() < 1e-3).all())
         )
+        if not graph.is_large or self.sees_whole_graph:  # Otherwise a sample of it is tried.
+            self._check_steady(graph)
+
+    def moved_to(self, graph: Graph) -> "Victim":
+        """The same model and threshold on another graph."""
+        victim = copy.copy(self)
+        victim.clean = self.on(graph)
+        victim._check_steady(graph)
+        return victim
+
+    def _choose_form(self, graph: Graph, forms: Sequence[Form]) -> None:
+        errors, working = [], None
+        for self.form in forms:
+            self.keywords = [
+                name
+                for name in graph.edge_values
+                if _takes(self.model, name)
+                or (self.form is with_adjacency and name == "edge_weight")
+            ]
+            try:
+                working = self.form, self.keywords, self.on(graph)
+            except ModelError as error:
+                errors.append(error)
+            # NumPy code can run on tensors and mean something else, so arrays are tried as well.
+            if working and not (self.form is as_tensors and self._gave_array):
+                break
+        if working is None:
+            raise errors[0]
+        self.form, self.keywords, self.clean = working
+
+    def _check_steady(self, graph: Graph) -> None:
         if self.differ(self.on(graph), self.clean).any():
             raise ModelError(
                 "the model is random: two calls on the clean graph gave different answers. "
@@ -92,9 +135,11 @@ class Victim:
     def __call__(self, x: Tensor, edge_index: Tensor, edge_values: dict[str, Tensor]) -> Tensor:
         """(nodes, outputs), with NaN where an output is of no use."""
         try:
-            returned = self._model(x, edge_index, **edge_values)
+            *arguments, keywords = self.form(x, edge_index, edge_values)
+            returned = self.model(*arguments, **keywords)
         except Exception as error:
             raise ModelError(f"the model raised {type(error).__name__}: {error}") from error
+        self._gave_array = isinstance(returned, np.ndarray)
         try:
             output = torch.as_tensor(returned, device=x.device)
         except (TypeError, ValueError, RuntimeError) as error:
@@ -106,7 +151,7 @@ class Victim:
                 "it must return one row a node"
             )
         output = output.reshape(len(x), -1).to(torch.promote_types(output.dtype, torch.float32))
-        if hasattr(self, "clean") and output.shape[1] != self.clean.shape[1]:
+        if self._columns not in (0, output.shape[1]):
             raise ModelError(f"the model's output changed shape, to {tuple(output.shape)}")
         # Minus infinity is the log of an impossible class, and so a real answer.
         return output.nan_to_num(nan=torch.nan, posinf=torch.nan, neginf=-1e4)

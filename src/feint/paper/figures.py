@@ -35,11 +35,11 @@ def budget_sweeps(benches: Benches) -> bytes:
 def case_study(bench: Bench) -> bytes:
     """t-SNE of the victim's hidden layer around two evaded targets, before and after."""
     report, data = bench.audit(Trial(), trained=True), bench.data
-    evaded = sorted((each for each in report.outcomes if each.edit), key=lambda each: -each.degree)
+    evaded = report.to_frame().query("verdict == 'evaded'").nlargest(2, "degree").target
     clean = bench.model.conv1(data.x, data.edge_index).relu()
     figure = Figure(figsize=(10, 4.4), layout="constrained")
-    for axes, outcome in zip(figure.subplots(1, 2), evaded, strict=False):
-        target, attacked = outcome.target, report.attacked(outcome.target)
+    for axes, target in zip(figure.subplots(1, 2), evaded, strict=False):
+        attacked = report.attacked(target)
         hidden = bench.model.conv1(attacked.x, attacked.edge_index).relu()
         others = slice(None, None, len(clean) // _BACKGROUND_NODES)
         groups = {

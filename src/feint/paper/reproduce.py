@@ -4,9 +4,9 @@ from itertools import product
 from pathlib import Path
 
 from feint.core.files import write_atomically
+from feint.core.progress import progress_bars
 from feint.paper import figures, tables
 from feint.paper.trials import Bench, all_trials
-from feint.render.progress import progress_bars
 
 
 def reproduce(

@@ -13,7 +13,7 @@ from feint.core.files import write_atomically
 from feint.core.threat import Threat
 from feint.data import load_benchmark, train_stock_model
 from feint.harness.audit import audit
-from feint.harness.report import Report
+from feint.reports.report import Report
 
 _VERSION = 1
 ABLATIONS: dict[str, dict[str, Any]] = {

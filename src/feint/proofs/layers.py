@@ -88,7 +88,12 @@ class Field:
 
     def __init__(self, layer: Layer, scheme: Scheme, adjacency: Adjacency, x: Tensor) -> None:
         both = torch.cat([layer.passed, layer.kept], 1)
-        product = torch.cat([rows.double() @ both for rows in x.split(2**12)])
+        parts = (
+            [Sparse.of(x) @ both]
+            if x.is_sparse
+            else (rows.double() @ both for rows in x.split(2**12))
+        )
+        product = torch.cat(list(parts))
         passed, kept = product.chunk(2, 1)
         self.degree = adjacency.degree.double()
         self.messages, self.own = passed + layer.offset, kept + layer.bias

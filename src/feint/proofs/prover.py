@@ -13,7 +13,8 @@ from torch import Tensor
 from feint.core.proofs import Finding, NotUnderstoodError, Prover
 from feint.core.rules import Rules
 from feint.core.table import Table
-from feint.oracle.victim import Model, Victim
+from feint.oracle.forms import with_adjacency
+from feint.oracle.victim import Victim
 from feint.proofs.bounds import Tariff, tariff
 from feint.proofs.layers import Field, Layer, Scheme
 from feint.proofs.reading import Structure, read_structure
@@ -30,10 +31,10 @@ _SEARCHED_FAKES, _SEARCHED_EDGES = 3, 16
 _CELLS_EACH_TARGET, _CELLS_EACH_CALL, _CELLS_AT_ONCE = 4e8, 2e5, 2**21
 
 
-def network_prover(model: Model, victim: Victim, rules: Rules) -> Prover:
+def network_prover(victim: Victim, rules: Rules) -> Prover:
     """Raises `NotUnderstoodError`."""
     _check_covered(victim, rules)
-    structure = read_structure(model, rules.graph)
+    structure = read_structure(victim.model, rules.graph)
     return (_DeepProver if len(structure.layers) > 2 else _TwoLayerProver)(structure, victim, rules)
 
 
@@ -115,13 +116,15 @@ class _TwoLayerProver:
 
 
 def _check_covered(victim: Victim, rules: Rules) -> None:
+    if victim.form is with_adjacency:
+        raise NotUnderstoodError("it reads a sparse adjacency matrix")
     if victim.keywords:
         raise NotUnderstoodError(f"it reads {victim.keywords[0]}")
     if rules.graph.x.dtype not in (torch.float32, torch.float64):
         raise NotUnderstoodError(f"{rules.graph.x.dtype} rounds too coarsely")
     if isinstance(space := rules.rows, Table):
-        for group, _ in space.sums:
-            if len(space.whole[group].unique()) > 1:
+        for each in space.sums:
+            if len(space.whole[each.columns].unique()) > 1:
                 raise NotUnderstoodError("a fixed sum mixes whole columns with fractional ones")
 
 

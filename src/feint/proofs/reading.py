@@ -53,7 +53,7 @@ class _Step:
 
 def read_structure(model: Model, graph: Graph) -> Structure:
     """Raises `NotUnderstoodError`."""
-    x = graph.x[[0, 0, 0]].clone()
+    x = graph.rows(graph.nodes[[0, 0, 0]])
     edge_index = graph.edge_index.new_tensor([[0, 1], [1, 0]])
     steps, returned = _Recorder().watch(lambda: model(x, edge_index))
     layers: list[Layer] = []
@@ -101,7 +101,7 @@ class _Recorder(TorchFunctionMode):
         self._depth = 0
         with (
             register_module_forward_pre_hook(self._enter),
-            register_module_forward_hook(self._leave, with_kwargs=True),  # type: ignore[arg-type]
+            register_module_forward_hook(self._leave, with_kwargs=True),
             self,
         ):
             try:

@@ -94,7 +94,7 @@ class Search:
             slopes = self._tuned(branches.cases, slopes, weights * point.states, bound, lead)
             if not len(alive := where(bound <= self._margin)):
                 return None
-            branches, best, slopes, gaps = (each[alive] for each in (branches, best, slopes, gaps))
+            branches, best, slopes, gaps = branches[alive], best[alive], slopes[alive], gaps[alive]
             box = box and (box[0][alive], box[1][alive])
             if step == _TUNING_STEPS - 1:
                 assert earlier is not None
@@ -127,9 +127,7 @@ class Search:
         if by_unit.all():
             return children
 
-        low, high = (
-            end.expand(count, -1, -1).flatten(1) for end in box or (self._low, self._high)
-        )
+        low, high = (end.expand(count, -1, -1).flatten(1) for end in box or (self._low, self._high))
         first, second = map(self._levels, points)
         width = (self._high - self._low).flatten().clamp(min=1e-30)
         merit = (4 * (first - second).abs() / width + (second > low) + 0.01) * (high - low) / width

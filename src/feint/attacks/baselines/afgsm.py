@@ -65,5 +65,6 @@ def _words_seen_together(oracle: Oracle, space: Words, gains: Tensor) -> Rows:
     for _ in range(space.most):
         word = gains.masked_fill(~possible, -torch.inf).argmax(1)
         taken[every, word] |= possible[every, word]
-        possible &= (graph.features.T @ graph.x[:, word].float()).T.ne(0) & ~taken
+        has_word = graph.features @ torch.nn.functional.one_hot(word, graph.width).T.float()
+        possible &= (graph.features.T @ has_word).T.ne(0) & ~taken
     return space.top(gains + taken * (1 + 2 * gains.abs().amax(1, keepdim=True)), taken.sum(1))

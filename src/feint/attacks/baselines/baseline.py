@@ -51,12 +51,14 @@ class Baseline(Attack):
         self.access = "scores" if setup_queries else "labels"
         self._method, self._policy = method, policy
 
-    def run(self, oracle: Oracle, targets: Tensor) -> None:
+    def prepare(self, oracle: Oracle) -> None:
         if self._policy is not None:
             oracle.notes["policy"] = self._policy
-        make = self._method(oracle)
+        self._make = self._method(oracle)
+
+    def run(self, oracle: Oracle, targets: Tensor) -> None:
         for group in groups(oracle, targets):
-            edits = make(group, oracle.dice.split("edit", group))
+            edits = self._make(group, oracle.dice.split("edit", group))
             links = oracle.rules.tidy(group, edits.links)
             order = indices(links[0].numel(), links).view_as(links[0])
             for step, new in enumerate(links.flatten(1).T):

@@ -20,7 +20,7 @@ _UPDATES_PER_ROUND, _BATCH = 8, 128
 
 
 def gaussian_rows(oracle: Oracle) -> RowMaker:
-    mean = oracle.graph.x.mean(0)
+    mean = oracle.graph.some_rows.mean(0)
 
     def make(targets: Tensor, dice: Dice) -> Rows:
         noise = torch.special.ndtri(dice.each(oracle.rules.nodes).uniform(len(mean)))

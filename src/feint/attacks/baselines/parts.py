@@ -76,7 +76,7 @@ def nettack_links(oracle: Oracle, _: RowMaker) -> LinkMaker:
 def fitted(oracle: Oracle) -> Guide:
     """The linear surrogate, fitted to the victim's clean labels."""
     if "surrogate" not in oracle.notes:
-        oracle.notes["surrogate"] = surrogate(oracle)
+        oracle.notes["surrogate"] = surrogate(oracle.rehearsal).moved_to(oracle)
     return oracle.notes["surrogate"]
 
 
@@ -98,7 +98,7 @@ def relaxed(oracle: Oracle, shares: Tensor) -> Tensor:
     """Numbers in [0, 1], one a column, as a row on the scale of a legal one."""
     space = oracle.rules.rows
     if isinstance(space, Table):
-        return space.low.float().lerp(space.high.float(), shares)
+        return space.least_row.float().lerp(space.most_row.float(), shares)
     total = 1.0 if space.sums_to_one else space.weight * space.most
     return total * shares / shares.sum(-1, keepdim=True).clamp(min=space.most)
 
@@ -114,5 +114,5 @@ def rounded(oracle: Oracle, dense: Tensor) -> Rows:
 def _ga2c(oracle: Oracle) -> GA2C:
     if "policy" not in oracle.notes:
         # A twentieth is left for a wiring that has to learn as well.
-        oracle.notes["policy"] = GA2C().train(oracle, oracle.setup_left * 19 // 20)
+        oracle.notes["policy"] = GA2C().train(oracle.rehearsal, oracle.setup_left * 19 // 20)
     return GA2C(policy=oracle.notes["policy"])

@@ -46,7 +46,9 @@ def _descent(oracle: Oracle, cost: Callable[[Tensor, Tensor, Tensor], Tensor]) -
             1, merit.argsort(dim=1, descending=True, stable=True)[:, : rules.edges]
         )
         links = ends[:, None].repeat(1, rules.nodes, 1)
-        company = (graph.x[ends].float() * (degree[ends].rsqrt() * (ends >= 0))[..., None]).sum(1)
+        company = (graph.rows(ends).float() * (degree[ends].rsqrt() * (ends >= 0))[..., None]).sum(
+            1
+        )
         planner = Planner(rules, guide.values, targets, ends)
         linked = planner.linked(links)[:, None]
 

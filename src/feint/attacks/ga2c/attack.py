@@ -52,10 +52,16 @@ class GA2C(Attack):
         if policy is not None:
             self.setup_queries = 0
 
-    def run(self, oracle: Oracle, targets: Tensor) -> None:
-        self.policy = policy = (
-            self._checked(oracle) if self._given else self.train(oracle, oracle.setup_left)
+    def prepare(self, oracle: Oracle) -> None:
+        self.policy = (
+            self._checked(oracle)
+            if self._given
+            else self.train(oracle.rehearsal, oracle.setup_left)
         )
+
+    def run(self, oracle: Oracle, targets: Tensor) -> None:
+        policy = self.policy
+        assert policy is not None
         for group in targets.split(_TARGETS_AT_ONCE):
             attempt = 0
             while len(group := group[oracle.standing(group)]):

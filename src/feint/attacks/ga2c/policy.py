@@ -95,7 +95,7 @@ class NodeGenerator(nn.Module):
             typical = effects.topk(min(space.entries, len(effects)), dim=0).values[-1].mean()
             effects = effects * -self.words.bias.mean().clamp(max=-1) / typical.clamp(min=1e-12)
         else:
-            effects = effects * (space.high - space.low).float()[:, None]
+            effects = effects * (space.most_row - space.least_row).float()[:, None]
             effects = 3 * effects / effects.abs().mean().clamp(min=1e-12)
         self.words.weight[:, -2 * effects.shape[1] :] = (
             torch.cat([-effects, effects], 1) / CLASS_GAIN
@@ -165,7 +165,7 @@ class Policy(nn.Module):
     @classmethod
     @torch.no_grad()
     def untrained(cls, oracle: Oracle, settings: Settings) -> Self:
-        x, rows = oracle.graph.x, oracle.rules.rows
+        x, rows = oracle.graph.some_rows, oracle.rules.rows
         policy = cls(x.shape[1], oracle.clean.scores.shape[1], settings.hidden, settings.layers)
         policy.to_empty(device="cpu")
         generator = oracle.dice.split("weights").generator()
@@ -177,15 +177,14 @@ class Policy(nn.Module):
         for layer in (policy.generator.words, policy.critic.shift, policy.sampler.roles):
             layer.weight.zero_()
         policy.to(x.device)
-        sample = x[:: max(len(x) // 4096, 1)]
         if rows.kind == "words":
             policy.units.centre.zero_()
-            policy.units.scale.fill_(4 / sample.norm(dim=1).mean().clamp(min=1e-12))
+            policy.units.scale.fill_(4 / x.norm(dim=1).mean().clamp(min=1e-12))
             share = min(rows.entries / settings.balance / rows.width, 0.5)
             policy.generator.words.bias.fill_(math.log(share / (1 - share)))
         else:
-            policy.units.centre.copy_(sample.mean(0))
-            policy.units.scale.copy_(1 / sample.std(0, correction=0).clamp(min=1e-6))
+            policy.units.centre.copy_(x.mean(0))
+            policy.units.scale.copy_(1 / x.std(0, correction=0).clamp(min=1e-6))
         return policy
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -34,7 +34,8 @@ class Scene:
         circle = self._circles(oracle, targets)
         self.nodes = _distinct(circle, self.sites, pool)
         self.readout = self._mean_over(circle, self.nodes)
-        self.usual_row = self._mean_over(circle, graph.nodes) @ graph.x
+        members = _distinct(circle)
+        self.usual_row = self._mean_over(circle, members) @ graph.rows(members)
         self.is_neighbour = (self.sites[:, :, None] == circle[:, None, :]).any(2)
 
         self.hops: list[Sparse] = []

@@ -14,7 +14,7 @@ from feint.core.rules import Rules
 
 _LANES = 4
 # On a large graph a call of the model costs more than the queries in it, so rounds are larger.
-_TRIES, _LARGE_GRAPH, _ROUNDS_THERE = 3, 2**25, 24
+_TRIES, _ROUNDS_THERE = 3, 24
 
 
 class Judge(Protocol):
@@ -55,7 +55,7 @@ class Climb:
         if len(lanes):
             self._try(lanes, planned(self._rules, self._guide, self.lanes[lanes], self.best[lanes]))
         tries = torch.full_like(budget, _TRIES)
-        if self._rules.graph.x.numel() > _LARGE_GRAPH:
+        if self._rules.graph.is_large:
             tries = tries.maximum(budget // _ROUNDS_THERE)
         for turn in range(int(budget.max())):
             left = self._judge.left(self.lanes.targets)

@@ -27,6 +27,7 @@ class Guide:
         self._rules, self._labels = oracle.rules, oracle.clean.labels
         self.weights = effects.transpose(0, 1).flatten(1).contiguous()
         self.values = NodeValues(oracle.graph, self.weights)
+        self._usual_row = oracle.graph.some_rows.mean(0).float()
         self._helpers: dict[int, Tensor] = {}
 
     @classmethod
@@ -46,6 +47,18 @@ class Guide:
             penalty=0.05,
         )
         return cls(oracle, (scales * effects)[None], scores)
+
+    def moved_to(self, oracle: Oracle) -> "Guide":
+        """What was learnt in rehearsal, on the graph under attack."""
+        if oracle.graph is self._rules.graph:
+            return self
+        if oracle.access != "labels":
+            return Guide(oracle, self.effects, oracle.clean.scores)
+        # The sample may lack a class.
+        more = max(int(oracle.clean.labels.max()) + 1 - self.classes, 0)
+        effects = torch.nn.functional.pad(self.effects, (0, more))
+        bias = torch.nn.functional.pad((self.scores - self.values.scores).mean(0), (0, more))
+        return Guide(oracle, effects, NodeValues(oracle.graph, effects[0]).scores + bias)
 
     def gains(self, targets: Tensor, rivals: Tensor) -> Tensor:
         """(targets, columns) What each column does for the rival against the target's class."""
@@ -82,7 +95,7 @@ class Guide:
         for label in own:
             gains = self._pair_gains(label.expand_as(every), every)
             pull = (self._rules.rows.best(gains).dense(gains.shape[1]) * gains).sum(1)
-            pulls.append(pull - gains @ self._rules.graph.x[:1024].mean(0).float())
+            pulls.append(pull - gains @ self._usual_row)
         scores, label = self.scores[targets], own[back, None]
         effort = (scores.gather(1, label) - scores) / torch.stack(pulls).clamp(min=1e-12)[back]
         return effort.scatter(1, label, torch.inf).argsort(dim=1, stable=True)[:, :-1]

@@ -27,8 +27,11 @@ class Transfer(Attack):
     queries = 150
     setup_queries = 48_000
 
+    def prepare(self, oracle: Oracle) -> None:
+        self._guide = oracle.notes["guide"] = _taught_by_labels(oracle.rehearsal).moved_to(oracle)
+
     def run(self, oracle: Oracle, targets: Tensor) -> None:
-        guide = oracle.notes["guide"] = _taught_by_labels(oracle)
+        guide = self._guide
         for group in groups(oracle, targets):
             Climb(oracle.rules, guide, _SurrogateJudge(oracle, guide), group, oracle.dice).run()
 
@@ -39,8 +42,11 @@ class LabelSearch(Attack):
     name = "label-search"
     queries = 340
 
+    def prepare(self, oracle: Oracle) -> None:
+        self._guide = oracle.notes.get("guide") or surrogate(oracle.rehearsal).moved_to(oracle)
+
     def run(self, oracle: Oracle, targets: Tensor) -> None:
-        rules, guide = oracle.rules, oracle.notes.get("guide") or surrogate(oracle)
+        rules, guide = oracle.rules, self._guide
         for group in groups(oracle, targets, _TRIES):
             turn = 0
             while len(group := group[oracle.standing(group)]):

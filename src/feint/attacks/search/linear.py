@@ -28,7 +28,7 @@ def ridge(forward: Map, backward: Map, answers: Tensor, penalty: float, steps: i
 
 def column_scales(graph: Graph, are_words: bool) -> Tensor:
     """(columns, 1) Factors that give a usual row a length of about 1."""
-    sample = graph.x[:: max(graph.size // 4096, 1)].float()
+    sample = graph.some_rows.float()
     if are_words:
         return (1 / sample.norm(dim=1).mean().clamp(min=1e-12)).expand(graph.width, 1)
     spread = sample.std(0, correction=0) * graph.width**0.5

@@ -67,7 +67,7 @@ def opening(rules: Rules, lanes: Lanes, rows: Rows, style: str) -> Edits:
     if style == "lone":
         links[:, 1:] = NO_LINK
     if style == "copy":
-        rows = rules.rows.nearest(rules.graph.x[lanes.helpers[:, 2, 0]]).for_fakes(fakes)
+        rows = rules.rows.nearest(rules.graph.rows(lanes.helpers[:, 2, 0])).for_fakes(fakes)
     return rules.edits(lanes.targets, rows, rules.tidy(lanes.targets, links))
 
 
@@ -98,7 +98,7 @@ def varied(
         if rules.rows.kind == "words"
         else helper.where(dice.chance(0.5), dice.below(graph.size))
     )
-    examples = graph.x[borrow[reword], None]
+    examples = graph.rows(borrow[reword, None])
     rows = Rows(edits.rows.columns.clone(), edits.rows.values.clone())
     alike = dice.split("rows")[reword].each(1)
     rows[reword] = reworded(

@@ -8,7 +8,7 @@ from torch import Tensor
 from feint.attacks.sites import packed
 from feint.core.edits import NO_LINK
 from feint.core.graph import Graph
-from feint.core.ragged import find, indices
+from feint.core.ragged import indices
 from feint.core.rules import Rules
 
 
@@ -117,6 +117,4 @@ class NodeValues:
 
 def _reads(graph: Graph, sinks: Tensor, sources: Tensor) -> Tensor:
     """Whether each sink is its source, or has an edge from it."""
-    keys = sinks * graph.size + sources
-    joined = find(keys.contiguous(), graph.edge_keys)[1] if graph.edge_count else keys < -1
-    return (joined | (sinks == sources)) & (sinks >= 0) & (sources >= 0)
+    return graph.has_edge(sources, sinks) | ((sinks == sources) & (sinks >= 0))

@@ -19,7 +19,7 @@ def reworded(space: Words | Table, rows: Rows, gains: Tensor, examples: Tensor, 
     dense, size = rows.dense(space.width), dice.uniform(1)
     if isinstance(space, Table):
         noise = dice.logistic(space.width) * (dice.uniform(space.width) < dice.uniform(1))
-        stepped = dense + 0.3 * size.square() * (space.high - space.low) * noise
+        stepped = dense + 0.3 * size.square() * (space.most_row - space.least_row) * noise
         pulled = dense.lerp(jittered(space, gains, size, dice).values, dice.uniform(1).to(dense))
         moved = space.nearest(stepped.where(dice.chance(0.5)[..., None], pulled).to(dense))
         return space.blend(dense, examples, size, dice).where(dice.chance(0.3), moved)
@@ -38,7 +38,7 @@ def reworded(space: Words | Table, rows: Rows, gains: Tensor, examples: Tensor, 
 def _step(space: Words | Table, gains: Tensor) -> Tensor:
     """A change of gain that matters: about the gap between the best words and the next best."""
     if isinstance(space, Table):
-        spans = (space.high - space.low).clamp(min=1e-12)
+        spans = (space.most_row - space.least_row).clamp(min=1e-12)
         return ((gains * spans).abs().mean(-1, keepdim=True) / spans).float() + 1e-20
     usual = max(space.fewest if space.sums_to_one else space.most, 3)
     top = gains.topk(min(3 * usual, space.width)).values

@@ -48,10 +48,12 @@ class Probing(Attack):
     queries = 170
     setup_queries = 8000
 
+    def prepare(self, oracle: Oracle) -> None:
+        self._guide = oracle.notes["guide"] = taught_by_scores(oracle.rehearsal).moved_to(oracle)
+
     def run(self, oracle: Oracle, targets: Tensor) -> None:
-        guide = oracle.notes["guide"] = taught_by_scores(oracle)
         for group in groups(oracle, targets):
-            Climb(oracle.rules, guide, VictimJudge(oracle, False), group, oracle.dice).run()
+            Climb(oracle.rules, self._guide, VictimJudge(oracle, False), group, oracle.dice).run()
 
 
 class Gradient(Attack):
@@ -61,7 +63,9 @@ class Gradient(Attack):
     access = "white-box"
     queries = 300
 
+    def prepare(self, oracle: Oracle) -> None:
+        self._guide = Guide.from_clean_scores(oracle.rehearsal).moved_to(oracle)
+
     def run(self, oracle: Oracle, targets: Tensor) -> None:
-        guide = Guide.from_clean_scores(oracle)
         for group in groups(oracle, targets):
-            Climb(oracle.rules, guide, VictimJudge(oracle, True), group, oracle.dice).run()
+            Climb(oracle.rules, self._guide, VictimJudge(oracle, True), group, oracle.dice).run()

@@ -30,7 +30,7 @@ def widest_margin(
     for _ in range(iterations):
         point, weights = best + _REACH * (proposal - best), centre.copy()
         weights[free] += deviation * point
-        row = sum(example.worst(weights) for example in examples)
+        row = np.sum([example.worst(weights) for example in examples], 0)
         if (value := point @ point / 2 + row @ weights) < lowest:
             best, lowest = point, value
         proposal, floor = planes.with_one_more(deviation * row[free], row @ centre)

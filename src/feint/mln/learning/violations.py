@@ -42,13 +42,19 @@ class Violations:
         self._size = weights + 1
         network, values, groups = _doubled(example, weights)
         private = _private(network, groups)
-        self._flips = _Flips(network, values, np.where(private, groups, -1), example.budgets, self._size)
+        self._flips = _Flips(
+            network, values, np.where(private, groups, -1), example.budgets, self._size
+        )
         self._place = np.cumsum(~private) - 1
         public = np.flatnonzero((groups >= 0) & ~private)
         budgets, none = example.budgets.astype(float), network.keeping(np.zeros(0, int))
-        changed = matrix(groups[public], 2 * public + 1 - values[public], len(budgets), network.atoms)
+        changed = matrix(
+            groups[public], 2 * public + 1 - values[public], len(budgets), network.atoms
+        )
         limits = Counts(changed, 0 * budgets, budgets, np.zeros(len(budgets), int))
-        self._network = network.joined(replace(none, counts=limits)).given(np.where(private, values, OPEN))
+        self._network = network.joined(replace(none, counts=limits)).given(
+            np.where(private, values, OPEN)
+        )
 
     def worst(self, weights: Floats) -> Floats:
         """The row whose product with the weights is the greatest violation."""
@@ -106,9 +112,14 @@ def _private(network: Network, groups: Ints) -> Mask:
     group, paired = groups[literal // 2], other >= 0
     public = np.zeros(groups.max(initial=-1) + 2, bool)
     tangled = network.hard[term] | (network.sizes[term] > 2) | (paired & (groups[other // 2] >= 0))
-    public[group[tangled]] = public[groups[network.counts.literals.indices // 2]] = public[-1] = True
+    public[group[tangled]] = public[groups[network.counts.literals.indices // 2]] = public[-1] = (
+        True
+    )
 
-    variable, exclusive = np.arange(network.atoms), network.counts[network.counts.most <= 1].literals
+    variable, exclusive = (
+        np.arange(network.atoms),
+        network.counts[network.counts.most <= 1].literals,
+    )
     true = exclusive.indices % 2 == 1
     variable[exclusive.indices[true] // 2] = network.atoms + entry_rows(exclusive)[true]
     met, some = variable[other[paired] // 2], np.zeros(len(public), int)
@@ -123,10 +134,14 @@ class _Flips:
     An option is a budget with one of its label's atoms true, or with none.
     """
 
-    def __init__(self, network: Network, values: Ints, groups: Ints, budgets: Ints, size: int) -> None:
+    def __init__(
+        self, network: Network, values: Ints, groups: Ints, budgets: Ints, size: int
+    ) -> None:
         term, literal, other = _pairs(network, groups)
         group, paired, count = groups[literal // 2], other >= 0, len(budgets)
-        keys, option = np.unique(group[paired] * network.atoms + other[paired] // 2, return_inverse=True)
+        keys, option = np.unique(
+            group[paired] * network.atoms + other[paired] // 2, return_inverse=True
+        )
         self._owner, self._atoms = np.divmod(keys, max(network.atoms, 1))
         actions = np.flatnonzero(groups >= 0)
         actions = actions[np.argsort(groups[actions], kind="stable")]

@@ -1,0 +1,269 @@
+"""Options that several commands share, and the TOML file that can hold any of them."""
+
+import inspect
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from feint.core.errors import InputError
+from feint.core.files import read_limited
+from feint.core.threat import Access, Direction, RowKind, Threat
+
+Out = Annotated[Path | None, Option(file_okay=False, help="Folder for the report's files.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+DataDir = Annotated[
+    Path | None,
+    Option(exists=True, file_okay=False, help="Read benchmarks from here, without downloading."),
+]
+Device = Annotated[str | None, Option(help="cpu or cuda. [default: where the model is]")]
+Weights = Annotated[Path | None, Option(help="From feint harden, for the model in file.py:name.")]
+Names = list[str] | None
+
+_PATHS = ("graph", "model", "weights", "out", "data_dir", "targets")
+_PLURALS = {
+    "ranges": "range_",
+    "sums": "sum_",
+    "attacks": "attack",
+    "categories": "category",
+    "columns": "column",
+}
+_MOST_BYTES = 2**24
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets a command take a dataclass whose fields are options, and a `--config` file."""
+    groups: dict[str, Any] = {}
+    flat = [
+        inspect.Parameter(
+            "config", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_Config
+        )
+    ]
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flat += inspect.signature(parameter.annotation).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @wraps(command)
+    def run(config: Path | None, **given: Any) -> None:
+        made = {
+            name: kind(*(given.pop(each.name) for each in fields(kind)))
+            for name, kind in groups.items()
+        }
+        command(**made, **given)
+
+    run.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in flat}
+    return run
+
+
+def _read_config(context: typer.Context, path: Path | None) -> None:
+    """Its keys are the options' names. Options on the command line win."""
+    if path is None:
+        return
+    try:
+        settings = tomllib.loads(read_limited(path, _MOST_BYTES).decode("utf-8-sig"))
+    except (UnicodeError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from error
+    # One file serves several commands, so it may hold any command's options.
+    commands = context.find_root().command.commands.values()  # type: ignore[attr-defined]
+    known = {each.name: each for command in commands for each in command.params}
+    sections = {
+        name: settings.pop(name)
+        for name in ("data", "threat", "audit")
+        if isinstance(settings.get(name), dict)
+    }
+    context.default_map = {}
+    for section, table in {"": settings, **sections}.items():
+        for key, value in table.items():
+            name = _PLURALS.get(name := key.lower().replace("-", "_"), name)
+            if name not in known or name == "config":
+                raise InputError(f"{path}: {key!r} is not an option; --help lists them")
+            if section == "audit" and context.info_name != section:
+                continue
+            if isinstance(value, dict):
+                value = [f"{column}={_text(each)}" for column, each in value.items()]
+            if known[name].multiple:
+                value = list(map(str, value if isinstance(value, list) else [value]))
+            elif isinstance(value, list):
+                raise InputError(f"{path}: {key!r} takes one value")
+            elif not isinstance(value, bool):
+                value = str(value)
+                if name in _PATHS and (
+                    name == "out" or (path.parent / value.rsplit(":", 1)[0]).exists()
+                ):
+                    value = str(path.parent / value)
+            context.default_map[name] = value
+
+
+def _text(value: Any) -> str:
+    return ":".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+_Config = Annotated[
+    Path | None,
+    Option(
+        callback=_read_config, is_eager=True, help="A TOML file that holds any of these options."
+    ),
+]
+
+
+@dataclass(frozen=True)
+class GraphOptions:
+    graph: Annotated[
+        str,
+        Argument(
+            help="A folder with nodes and edges tables, an .npz, or cora, citeseer or pubmed."
+        ),
+    ]
+    label: Annotated[str | None, Option(help="The column of labels. [default: label]")] = None
+    classes: Annotated[
+        str | None, Option(help="Text labels in the model's order: honest,fraud.")
+    ] = None
+    id: Annotated[str, Option(help="The column of node ids.")] = "id"
+    source: Annotated[str, Option(help="The column of each edge's start.")] = "source"
+    target: Annotated[str, Option(help="The column of each edge's end.")] = "target"
+    weight: Annotated[str | None, Option(help="The column of edge weights. [default: weight]")] = (
+        None
+    )
+    split: Annotated[
+        str | None, Option(help="The column of train, val or test. [default: split]")
+    ] = None
+    ignore: Annotated[Names, Option(help="A column to leave out. Repeatable.")] = None
+    words: Annotated[Names, Option(help="A column of word lists. Repeatable.")] = None
+    category: Annotated[Names, Option(help="A column of categories. Repeatable.")] = None
+    column: Annotated[Names, Option(help="The model's features, in order. Repeatable.")] = None
+    directed: Annotated[
+        bool | None, Option("--directed/--undirected", help="How to read the edges.")
+    ] = None
+    data_dir: DataDir = None
+    seed: Seed = 0
+
+    def load(self) -> Any:
+        from feint.data import load_graph
+
+        layout = {
+            name: getattr(self, name)
+            for name in ("label", "id", "source", "target", "weight", "split", "directed")
+        }
+        lists = {
+            "ignore": self.ignore,
+            "words": self.words,
+            "categories": self.category,
+            "columns": self.column,
+        }
+        lists["classes"] = (
+            [each.strip() for each in self.classes.split(",")] if self.classes else None
+        )
+        layout |= {name: each for name, each in lists.items() if each}
+        return load_graph(self.graph, seed=self.seed, data_dir=self.data_dir, **layout)
+
+
+@dataclass(frozen=True)
+class ThreatOptions:
+    nodes: Annotated[int, Option(help="Most fakes for one target.")] = 1
+    edges: Annotated[int | None, Option(help="Most edges on a fake. [default: mean degree]")] = None
+    direction: Annotated[Direction | None, Option(help="Which way a fake's edges run.")] = None
+    rows: Annotated[RowKind | None, Option(help="What kind of row a fake has.")] = None
+    features: Annotated[int | None, Option(help="Most words in a fake.")] = None
+    min_features: Annotated[int | None, Option(help="Fewest words in a fake.")] = None
+    protected: Annotated[
+        Names, Option(help="An id that fakes may not link to, or target. Repeatable.")
+    ] = None
+    protected_column: Annotated[
+        Names, Option(help="Protect nodes where this is not 0. Repeatable.")
+    ] = None
+    fixed: Annotated[Names, Option(help="A value that fakes cannot choose: age=0. Repeatable.")] = (
+        None
+    )
+    range_: Annotated[
+        Names, Option("--range", help="A column's range in fakes: age=0:30. Repeatable.")
+    ] = None
+    whole: Annotated[Names, Option(help="Whether a column is whole: age=no. Repeatable.")] = None
+    sum_: Annotated[
+        Names, Option("--sum", help="A sum to keep, a+b=1, or to drop, a+b=any. Repeatable.")
+    ] = None
+    access: Annotated[Access, Option(help="What attacks may see of the model.")] = "scores"
+    queries: Annotated[int | None, Option(help="Most queries for one target.")] = None
+    setup_queries: Annotated[int | None, Option(help="Most queries for training.")] = None
+
+    def threat(self, data: Any = None) -> Threat:
+        """Without `data` it only checks the options, before anything slow is done."""
+        plain = (
+            "nodes",
+            "edges",
+            "direction",
+            "rows",
+            "features",
+            "min_features",
+            "access",
+            "queries",
+            "setup_queries",
+        )
+        protected: list[Any] = [
+            int(each) if each.isdecimal() and data and not data.get("ids") else each
+            for each in self.protected or ()
+        ]
+        if data is not None and self.protected_column:
+            from feint.core.graph import Graph
+            from feint.core.names import Names
+
+            names = Names.of(data, graph := Graph.of(data))
+            for key in self.protected_column:
+                protected += (
+                    graph.x.select(1, names.column(key, "--protected-column"))
+                    .to_dense()
+                    .nonzero()[:, 0]
+                    .tolist()
+                )
+        sums = _pairs("--sum", self.sum_, lambda text: None if text == "any" else float(text))
+        return Threat(
+            **{name: getattr(self, name) for name in plain},
+            protected=protected,
+            fixed=_pairs("--fixed", self.fixed, _value),
+            ranges=_pairs("--range", self.range_, lambda text: tuple(map(float, text.split(":")))),
+            whole=_pairs("--whole", self.whole, lambda text: _YES_NO[text.lower()]),
+            sums={tuple(map(str.strip, keys.split("+"))): total for keys, total in sums.items()},
+        )
+
+
+_YES_NO = {"yes": True, "true": True, "no": False, "false": False}
+
+
+def _value(text: str) -> Any:
+    """A number if it reads as one, though a category such as `007` keeps its spelling."""
+    try:
+        return (
+            _YES_NO[text.lower()]
+            if text.lower() in _YES_NO
+            else int(text)
+            if str(text).lstrip("-").isdecimal() and str(int(text)) == text
+            else float(text)
+        )
+    except ValueError:
+        return text
+
+
+def _pairs(flag: str, given: Names, read: Callable[[str], Any]) -> dict[str, Any]:
+    pairs = {}
+    for item in given or ():
+        try:
+            name, value = item.rsplit("=", 1)
+            pairs[name.strip()] = read(value.strip())
+        except (ValueError, KeyError) as error:
+            raise InputError(f"{flag} cannot be {item!r}; --help shows its form") from error
+    return pairs
+
+
+def spare_inputs(output: Path, *inputs: Path | str | None) -> None:
+    """Refuse to write over any of them."""
+    for each in inputs:
+        if each and output.exists() and Path(each).exists() and output.samefile(each):
+            raise InputError(f"{output} is one of the inputs; name another place for the result")

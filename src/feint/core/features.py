@@ -1,0 +1,60 @@
+"""Node features as users hold them: tensors, NumPy arrays, memory maps and sparse matrices."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from feint.core.errors import InputError
+
+# A sparse matrix up to this size is held dense, which is faster. Larger ones never are.
+DENSE_CELLS = 2**28
+
+
+def as_tensor(values: Any) -> Any:
+    """Arrays and sparse matrices as tensors, without a copy where that can be."""
+    if sparse.issparse(values):
+        entries = values.tocoo()
+        places = torch.as_tensor(np.stack([entries.row, entries.col])).long()
+        return sparse_tensor(places, torch.as_tensor(entries.data), entries.shape)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        with warnings.catch_warnings(action="ignore"):  # It may be read-only, and is only read.
+            return torch.from_numpy(values)
+    return values
+
+
+def sparse_tensor(places: Tensor, values: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return torch.sparse_coo_tensor(places, values, shape, check_invariants=False).coalesce()
+
+
+def checked_features(given: Any) -> Tensor:
+    """Dense, or else a large coalesced COO tensor."""
+    x = as_tensor(given)
+    if not isinstance(x, Tensor) or x.dim() != 2 or 0 in x.shape:
+        raise InputError("data.x must be a tensor or an array with one row of features a node")
+    if not x.is_floating_point():
+        raise InputError(f"data.x holds {x.dtype}; convert it with data.x.float()")
+    x = x.detach()
+    if x.layout != torch.strided:
+        x = x.to_dense() if x.numel() <= DENSE_CELLS else x.to_sparse_coo().coalesce()
+    values = x.values() if x.is_sparse else x
+    if not values.sum().isfinite() and len(bad := (~values.isfinite()).nonzero()):
+        place = x.indices()[:, bad[0, 0]] if x.is_sparse else bad[0]
+        raise InputError("data.x is not finite at node {}, column {}".format(*place.tolist()))
+    return x
+
+
+def dense(x: Tensor, purpose: str) -> Tensor:
+    if x.is_sparse and x.numel() > DENSE_CELLS:
+        raise InputError(
+            f"{purpose} needs dense features, and a sparse matrix of {x.shape[0]:,} by "
+            f"{x.shape[1]:,} is past the limit of {DENSE_CELLS:,} cells for that"
+        )
+    return x.to_dense()
+
+
+def density(x: Tensor) -> float:
+    return int((x.values() if x.is_sparse else x).count_nonzero()) / x.numel()

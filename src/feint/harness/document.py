@@ -1,0 +1,193 @@
+"""An audit's findings as plain data, in the user's names: what `report.json` holds."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from feint.core.edits import NO_LINK, Edits
+from feint.core.graph import Graph
+from feint.core.names import Names
+from feint.core.ragged import where
+from feint.core.rules import Rules
+from feint.core.table import Table
+from feint.core.verdict import Verdict
+from feint.harness.docket import Docket
+from feint.harness.examiner import Examiner
+from feint.oracle.calibration import Setting
+
+Entry = dict[str, Any]
+_DAMAGING_COLUMNS = 15
+
+
+def document(
+    examiner: Examiner,
+    docket: Docket,
+    chosen: Tensor,
+    names: Names,
+    settings: dict[str, Any],
+    notes: list[str],
+    unproved: str | None,
+) -> dict[str, Any]:
+    victim, rules = examiner.setting.victim, examiner.setting.rules
+    graph, threat = rules.graph, rules.describe()
+    if victim.threshold is not None:
+        names = Names(names.ids, names.columns, ["unflagged", "flagged"])
+        wish = "below" if settings["goal"] == "evade" else "up to"
+        threat.append(f"It tries to take a node {wish} the threshold {victim.threshold:g}.")
+    evaded = where(docket.finder >= 0)
+    attacked = _verdicts(examiner, docket, names, unproved)
+    for target, fakes in zip(
+        docket.targets[evaded].tolist(), _evasions(docket.edits[evaded], graph, names), strict=True
+    ):
+        attacked[target] |= fakes
+    labels, degrees = victim.labels(victim.clean[chosen]), graph.incoming.degree[chosen]
+    blank = {"verdict": Verdict.MISSED.value, "queries": 0, "found_after": None, "attack": None}
+    blank |= {"attacked_class": None, "attacked_label": None, "reason": None, "edges": 0}
+    targets = [
+        {
+            "target": names.node(node),
+            "node": node,
+            "degree": degree,
+            "class": label,
+            "label": names.label(label),
+            "fakes": [],
+        }
+        | blank
+        | attacked.get(node, {})
+        for node, label, degree in torch.stack([chosen, labels, degrees], 1).tolist()
+    ]
+    return settings | {
+        "threshold": victim.threshold,
+        "graph": {
+            "nodes": graph.size,
+            "edges": graph.edge_count,
+            "has_ids": names.ids is not None,
+            "dtype": str(graph.x.dtype).removeprefix("torch."),
+        },
+        "columns": names.columns,
+        "budget": rules.budget(),
+        "access": rules.access,
+        "threat": threat,
+        "column_rules": rules.rows.column_rules(names.columns)
+        if isinstance(rules.rows, Table)
+        else {},
+        "checks": [*_checks(examiner.setting), *notes],
+        "path": examiner.setting.paths[0].name,
+        "attacks": [attack.name for attack in examiner.suite],
+        "damage": _damage(docket.edits[evaded], rules),
+        "targets": targets,
+    }
+
+
+def _verdicts(
+    examiner: Examiner, docket: Docket, names: Names, unproved: str | None
+) -> dict[int, Entry]:
+    suite, entries = examiner.suite, {}
+    needed = max((i + 1 for i, attack in enumerate(suite) if not attack.refines), default=0)
+    columns = (
+        docket.targets,
+        docket.spent + docket.unfinished,
+        docket.stage,
+        docket.failed,
+        docket.proved,
+        docket.finder,
+        docket.found_after,
+        docket.new_labels,
+    )
+    for target, queries, stage, failed, proved, finder, found_after, label in torch.stack(
+        columns, 1
+    ).tolist():
+        entry: Entry = {"queries": queries}
+        verdict, reason = Verdict.UNKNOWN, docket.reasons.get(target, unproved)
+        if finder >= 0:
+            verdict, reason = Verdict.EVADED, None
+            entry |= {"attack": suite[finder].name, "found_after": found_after}
+            entry |= {"attacked_class": label, "attacked_label": names.label(label)}
+        elif proved:
+            verdict, reason = Verdict.PROVED, None
+        elif not failed and stage < needed:
+            reason = "time ran out"
+        elif not queries:
+            reason = "no attack made a query about it"
+        elif not failed:
+            verdict = Verdict.SURVIVED
+        entries[target] = entry | {"verdict": verdict.value, "reason": reason}
+    return entries
+
+
+def _evasions(edits: Edits, graph: Graph, names: Names) -> list[Entry]:
+    """Each fake's non-zero columns and links. An edge between fakes is listed under its maker."""
+    size, entries = graph.size, []
+    present = edits.degrees(size) > 0
+    beside = graph.has_edge(edits.links, edits.targets[:, None, None])
+    parts = (
+        present,
+        present.cumsum(1) - 1,
+        edits.rows.columns,
+        edits.rows.values,
+        edits.links,
+        beside,
+    )
+    values = {name: each[edits.like].tolist() for name, each in graph.edge_values.items()}
+    for place, (there, numbers, *fakes) in enumerate(
+        zip(*(each.tolist() for each in parts), strict=True)
+    ):
+        listed = [
+            {
+                "row": {
+                    names.columns[i]: value
+                    for i, value in sorted(zip(columns, row, strict=True))
+                    if value
+                },
+                "links": [names.node(end) for end in links if NO_LINK < end < size],
+                "link_nodes": [end for end in links if NO_LINK < end < size],
+                "neighbours": [
+                    names.node(end) for end, is_so in zip(links, near, strict=True) if is_so
+                ],
+                "fake_links": [numbers[end - size] for end in links if end >= size],
+            }
+            for kept, columns, row, links, near in zip(there, *fakes, strict=True)
+            if kept
+        ]
+        edges = sum(len(fake["links"]) + len(fake["fake_links"]) for fake in listed)
+        entries.append(
+            {"fakes": listed, "edges": edges} | {n: each[place] for n, each in values.items()}
+        )
+    return entries
+
+
+def _damage(edits: Edits, rules: Rules) -> list[Entry]:
+    """The columns in which the fakes differ most from real rows. A word's mean is its share."""
+    graph, rows = rules.graph, edits.rows[edits.degrees(rules.graph.size) > 0]
+    if not len(rows.values):
+        return []
+    real, values = graph.some_rows.double(), rows.values.double()
+    if rules.rows.kind == "words":
+        real, values = real.ne(0).double(), values.ne(0).double()
+    means = real.new_zeros(graph.width).index_add_(0, rows.columns.flatten(), values.flatten())
+    means, usual = means / len(values), real.mean(0)
+    shifts = means - usual
+    if rules.rows.kind == "table":
+        shifts = (shifts / real.std(0, correction=0)).nan_to_num(0, 0, 0)
+    top = (shifts.abs() if rules.rows.kind == "table" else shifts).topk(
+        min(_DAMAGING_COLUMNS, graph.width)
+    )
+    return [
+        {
+            "column": rules.column_names[i],
+            "fakes": float(means[i]),
+            "real": float(usual[i]),
+            "shift": float(shifts[i]),
+        }
+        for i in top.indices[top.values > 0].tolist()
+    ]
+
+
+def _checks(setting: Setting) -> list[str]:
+    checks, place = [setting.paths[0].describe()], "the full graph"
+    if len(setting.paths) > 1:
+        checks.append("Its answers matched the full graph's, before the audit and during it.")
+    if setting.witness is not setting.paths[-1]:
+        place = "an ordinary copy of the target's neighbourhood"
+    return [*checks, f"Every edit was legal, and every evasion was confirmed on {place}."]

@@ -1,0 +1,1 @@
+"""Reports: reading, comparing and rendering them. Only a report's tensors need torch."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from feint.attacks.base import Attack
 from feint.attacks.baselines import BASELINES
+from feint.attacks.copying import Copying
 from feint.attacks.ga2c import GA2C
 from feint.attacks.random import Random
 from feint.attacks.search.labels import LabelSearch, Transfer
@@ -13,18 +14,21 @@ from feint.core.errors import InputError
 from feint.core.threat import Access, check_choice, grants
 
 BY_NAME: dict[str, Callable[[], Attack]] = {
-    **{attack.name: attack for attack in (Probing, Gradient, Transfer, LabelSearch, GA2C, Random)},
+    **{attack.name: attack for attack in (Probing, Gradient, Transfer, LabelSearch, GA2C, Copying, Random)},
     **BASELINES,
 }
 
 
 def standard_suite(access: Access, rows: str) -> list[Attack]:
     """From cheap to costly. Queries follow gradients, so that hidden gradients flatter no model."""
+    copying = Copying()
+    copying.queries = 40 if access == "labels" else 4
+    copies = [copying] * (rows == "table")
     if access == "labels":
-        return [Transfer(), LabelSearch(), Shrink()]
+        return [*copies, Transfer(), LabelSearch(), Shrink()]
     warm_ga2c = GA2C()
     warm_ga2c.queries, warm_ga2c.setup_queries = 18, 2000
-    by_scores = [Probing(), warm_ga2c, Shrink()]
+    by_scores = [*copies, Probing(), warm_ga2c, Shrink()]
     return by_scores if access == "scores" else [Gradient(), *by_scores]
 
 

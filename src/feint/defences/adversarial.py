@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, dropout
 
 from feint.attacks.search.guide import Guide
 from feint.attacks.search.moves import Lanes, opening
@@ -16,6 +16,7 @@ from feint.core.edits import Edits
 from feint.core.errors import InputError
 from feint.core.ragged import where
 from feint.core.rules import Rules
+from feint.core.sparse import Sparse
 from feint.oracle.calibration import calibrated
 from feint.oracle.engine import Engine
 from feint.oracle.ledger import Ledger
@@ -24,6 +25,9 @@ from feint.oracle.victim import Victim, borrowed
 
 _WARM_STEPS, _STEPS, _STEPS_EACH_GUIDE = 100, 400, 10
 _BATCH, _RATE, _DECAY = 192, 0.02, 1e-5
+# The loss under attack levels off, so that nodes which cannot be saved do not take over.
+_LENIENCE = 0.5
+_WORD_DROPOUT = 0.5
 _STYLES = ("helpers", "neighbours", "shared helpers", "mixed", "lone")
 
 
@@ -48,19 +52,28 @@ def trained_against_injection(
             optimiser.zero_grad()
             if step == 0:
                 sparring = _Sparring(model, rules, targets.argmax(1), dice)
+            x = _with_words_dropped(rules)
             if step >= 0:
                 edits = sparring.next_edits(step)
-                for numbers, outputs in sparring.engine.trainable(edits):
-                    wanted = targets[edits.targets[numbers]]
-                    loss = cross_entropy(victim.scores(outputs), wanted, reduction="sum")
+                for numbers, outputs in sparring.engine.trainable(edits, x):
+                    chances = (_LENIENCE * victim.scores(outputs).log_softmax(1)).exp()
+                    loss = (targets[edits.targets[numbers]] * (1 - chances)).sum() / _LENIENCE
                     (robustness * loss / len(edits)).backward()
             model.train()
-            scores = victim.scores(victim(graph.x.clone(), graph.edge_index, values))
+            scores = victim.scores(victim(x, graph.edge_index, values))
             model.eval()
             ((1 - robustness) * cross_entropy(scores, targets)).backward()
             optimiser.step()
             schedule.step()
     return model.eval()
+
+
+def _with_words_dropped(rules: Rules) -> Tensor:
+    """Otherwise a model learns each node's own words by heart, and stops using the graph."""
+    rows = rules.graph.features
+    if rules.rows.kind != "words" or not isinstance(rows, Sparse):
+        return rules.graph.x.clone()
+    return replace(rows, values=dropout(rows.values, _WORD_DROPOUT)).to_dense()
 
 
 class _Sparring:

@@ -34,10 +34,13 @@ class Engine:
         """The outputs, and the objective's gradient for each fake's row: zero if there is none."""
         return self._run(edits, objective)
 
-    def trainable(self, edits: Edits) -> Iterator[tuple[Tensor, Tensor]]:
-        """Some edits' numbers and outputs. Take the weights' gradients before asking for more."""
+    def trainable(self, edits: Edits, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Some edits' numbers, and their outputs if real nodes had the rows of `x`.
+
+        Take the weights' gradients before asking for more.
+        """
         for batch in self.path.batches(edits):
-            yield batch.edits, self._call(batch, self._features(batch, edits))
+            yield batch.edits, self._call(batch, self._features(batch, edits, x))
 
     def _run(self, edits: Edits, objective: Objective | None) -> tuple[Tensor, Tensor]:
         graph = self.path.graph
@@ -80,7 +83,7 @@ class Engine:
         values = {name: edge_values[name][batch.edge_ids] for name in self.victim.keywords}
         return self.victim(x, batch.edge_index, values).index_select(0, batch.outputs)
 
-    def _features(self, batch: Batch, edits: Edits) -> Tensor:
+    def _features(self, batch: Batch, edits: Edits, real: Tensor | None = None) -> Tensor:
         graph, count = self.path.graph, len(batch.nodes)
         slots = batch.makers * edits.links.shape[1] + batch.nodes.take(batch.fakes) - graph.size
         columns = edits.rows.columns.flatten(0, 1).index_select(0, slots)
@@ -92,7 +95,8 @@ class Engine:
         if len(self._buffer) < count:
             self._buffer = graph.x.new_empty(count + count // 4, graph.width)
         x = self._buffer[:count].detach()
-        torch.index_select(graph.x, 0, batch.nodes.clamp(max=graph.size - 1), out=x)
+        real = graph.x if real is None else real
+        torch.index_select(real, 0, batch.nodes.clamp(max=graph.size - 1), out=x)
         x.index_fill_(0, batch.fakes, 0)
         x.view(-1).scatter_add_(0, cells, values)
         return x

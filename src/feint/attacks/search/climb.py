@@ -1,5 +1,6 @@
 """Hill climbing on rows and wiring, for all targets in step."""
 
+from dataclasses import replace
 from typing import Protocol
 
 import torch
@@ -51,6 +52,9 @@ class Climb:
         for lanes, styles in [(first, OPENINGS[:2]), (others, OPENINGS[1:2])]:
             self._open(lanes, styles)
         self._open(self._leaders(every, 2), OPENINGS[2:])
+        if len(lanes := self._affordable(self._leaders(every, 2))):
+            copies = self._guide.best_copies(self.lanes.targets[lanes], self.lanes.rivals[lanes])
+            self._try(lanes, replace(self.best[lanes], rows=copies.for_fakes(self._rules.nodes)))
         lanes = self._affordable(self._leaders(every, 3))
         if len(lanes):
             self._try(lanes, planned(self._rules, self._guide, self.lanes[lanes], self.best[lanes]))

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
+from feint.attacks.copying import Copies
 from feint.attacks.search.linear import column_scales, ridge
 from feint.attacks.search.planner import NodeValues, Planner
-from feint.core.edits import NO_LINK, Edits
+from feint.core.edits import NO_LINK, Edits, Rows
 from feint.oracle.oracle import Oracle
 
 HELPERS = 24
@@ -28,6 +29,7 @@ class Guide:
         self.weights = effects.transpose(0, 1).flatten(1).contiguous()
         self.values = NodeValues(oracle.graph, self.weights)
         self._usual_row = oracle.graph.some_rows.mean(0).float()
+        self._copies: Copies | None = oracle.notes.get("copies")
         self._helpers: dict[int, Tensor] = {}
 
     @classmethod
@@ -107,6 +109,13 @@ class Guide:
             if pair not in self._helpers:
                 self._helpers[pair] = self._best_helpers(*divmod(pair, self.classes))
         return torch.stack([self._helpers[pair] for pair in pairs.tolist()])[back]
+
+    def best_copies(self, targets: Tensor, rivals: Tensor) -> Rows:
+        """For each target, the real row that looks best, made legal."""
+        if self._copies is not None:
+            return self._copies.rows[self._copies.ranked(self._labels[targets], rivals)[:, 0]]
+        typical = self.helpers(targets, rivals)[:, 2, 0]
+        return self._rules.rows.nearest(self._rules.graph.rows(typical))
 
     def _pair_gains(self, own: Tensor, rivals: Tensor) -> Tensor:
         sketch = rivals % len(self.effects)

@@ -23,7 +23,6 @@ OPENINGS = (
     "mixed",
     "around",
     "typical",
-    "copy",
 )
 
 
@@ -66,8 +65,6 @@ def opening(rules: Rules, lanes: Lanes, rows: Rows, style: str) -> Edits:
         links = lanes.sites.roll(-1, 1)[:, None, : rules.edges].repeat(1, fakes, 1)
     if style == "lone":
         links[:, 1:] = NO_LINK
-    if style == "copy":
-        rows = rules.rows.nearest(rules.graph.rows(lanes.helpers[:, 2, 0])).for_fakes(fakes)
     return rules.edits(lanes.targets, rows, rules.tidy(lanes.targets, links))
 
 

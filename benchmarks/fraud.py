@@ -12,11 +12,11 @@ from feint.attacks import Attack
 from feint.core.edits import Rows
 from feint.core.graph import Graph
 from feint.core.rules import Rules
+from feint.data import train_stock_model
 from feint.oracle.engine import Engine
 from feint.oracle.overlay import Overlay
 from feint.oracle.reach import Reach
 from feint.oracle.victim import Cutoff, Victim
-from feint.data import train_stock_model
 
 COPIES, STEPS = 200, 60
 

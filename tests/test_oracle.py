@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import Net, random_graph
+from helpers import DICE, on_full_graph, random_edits, Net, random_graph
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch_geometric.data import Data
@@ -16,39 +16,6 @@ from feint.oracle.calibration import calibrated
 from feint.oracle.engine import Engine
 from feint.oracle.reach import Reach, measure_reach
 from feint.oracle.victim import Victim
-
-DICE = Dice.seeded(0, torch.device("cpu"))
-
-
-def random_edits(rules, seed, wirings=6, repeats=3):
-    size, dice = rules.graph.size, DICE.split(seed)
-    targets = dice.each(wirings).below(size)
-    each = dice.each(wirings).each(rules.nodes).each(rules.edges)
-    links = each.below(size + 1) - 1
-    links = targets[:, None, None].where(each.chance(0.25), links)
-    links = (size + each.below(rules.nodes)).where(each.chance(0.25), links)
-    targets, links = targets.repeat_interleave(repeats), links.repeat_interleave(repeats, 0)
-    rows = rules.rows.sample(dice.each(len(targets)).each(rules.nodes))
-    return rules.edits(targets, rows, rules.tidy(targets, links))
-
-
-def on_full_graph(model, data, edits, direction):
-    """The answers, and the gradient of the first score for each fake's row."""
-    answers, slopes = [], []
-    dense = edits.rows.dense(data.num_features)
-    for target, rows, links in zip(edits.targets, dense, edits.links.tolist(), strict=True):
-        out = [
-            (data.num_nodes + i, end) for i, ends in enumerate(links) for end in ends if end >= 0
-        ]
-        back = [(b, a) for a, b in out]
-        new = {"out": out, "in": back, "both": out + back}[direction]
-        edge_index = torch.cat([data.edge_index, torch.tensor(new).long().view(-1, 2).T], 1)
-        rows = rows.clone().requires_grad_()
-        answer = model(torch.cat([data.x, rows]), edge_index)[target]
-        answers.append(answer.detach())
-        slopes.append(torch.autograd.grad(answer[0], rows)[0])
-    return torch.stack(answers), torch.stack(slopes)
-
 
 @pytest.mark.parametrize("depth", [1, 2, 3])
 @pytest.mark.parametrize("kind", ["gcn", "gat", "sage", "gin", "cheb", "appnp", "max", "reversed"])

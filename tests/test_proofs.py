@@ -6,7 +6,7 @@ from itertools import combinations, permutations, product
 
 import pytest
 import torch
-from helpers import Net, evaded, random_graph
+from helpers import Net, evaded, on_full_graph, random_edits, random_graph
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch_geometric import nn
@@ -15,6 +15,8 @@ from torch_geometric.data import Data
 import feint
 from feint.core.graph import Graph
 from feint.core.rules import Rules
+from feint.oracle.engine import Engine
+from feint.proofs.formula import Formula
 from feint.oracle.victim import Victim
 from feint.proofs.prover import network_prover
 
@@ -265,3 +267,23 @@ def test_pygs_own_model_behind_a_function_with_a_threshold():
         assert report.attacked_accuracy == report.proved_accuracy > 0 and evaded(report)
         options = {"threshold": threshold, "goal": goal, "attacks": ["probing", "gradient"]}
         assert not evaded(white_box(risk, data, targets=proved(report), **options))
+
+
+@settings(max_examples=40)
+@given(
+    kind=st.sampled_from([kind for kind in MODELS if kind != "three hops"]),
+    seed=st.integers(0, 1000),
+    direction=st.sampled_from(["both", "out", "in"]),
+    directed=st.booleans(),
+    fakes=st.integers(1, 3),
+)
+def test_the_formula_answers_as_the_model_does(kind, seed, direction, directed, fakes):
+    model, data = tiny(kind, seed, "binary", directed, size=9)
+    graph = Graph.of(data)
+    rules = Rules(feint.Threat(nodes=fakes, edges=3, direction=direction), graph)
+    victim, edits = Victim(model, graph), random_edits(rules, seed)
+    with torch.no_grad():
+        engine = Engine(victim, Formula(victim, rules))
+    found = engine.gradients(edits, lambda _, scores: scores[:, 0])
+    expected = on_full_graph(model, data, edits, direction)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)

@@ -9,7 +9,8 @@ from feint.core.edits import Rows
 from feint.core.ragged import indices, rank_within, unroll
 from feint.oracle.oracle import Oracle
 
-_POOL, _TRIALS_EACH, _LARGEST_ROUND = 400, 5, 64
+_POOL, _TRIALS_EACH = 400, 5
+_FIRST_ROUND, _LARGEST_ROUND = 4, 64
 _TARGETS_AT_ONCE = 1024
 
 
@@ -52,7 +53,7 @@ class Copying(Attack):
                 rivals = oracle.clean.scores[group].scatter(1, own[:, None], -torch.inf).argmax(1)
             order, ends, tried = self._copies.ranked(own, rivals), anchors(rules, group), 0
             while tried < order.shape[1] and oracle.standing(group).any():
-                size = min(max(tried, 1), _LARGEST_ROUND, order.shape[1] - tried)
+                size = min(max(tried, _FIRST_ROUND if oracle.graph.is_large else 1), _LARGEST_ROUND, order.shape[1] - tried)
                 owner, attempt = unroll((oracle.left(group) * oracle.standing(group)).clamp(max=size))
                 rows = self._copies.rows[order[owner, tried + attempt]].for_fakes(rules.nodes)
                 links = ends[owner, None, None].repeat(1, rules.nodes, 1)

@@ -17,7 +17,7 @@ _TABLE = 2**20
 _ODD = 0x2545F4914F6CDD1D
 
 
-def _scramble(keys: Tensor) -> Tensor:
+def scrambled(keys: Tensor) -> Tensor:
     keys = (keys + 1) * _ODD
     keys = (keys ^ (keys >> 31)) * _ODD
     return keys ^ (keys >> 29)
@@ -45,13 +45,13 @@ class Dice:
     @classmethod
     def seeded(cls, seed: int, device: torch.device) -> Self:
         table = torch.rand(2 * _TABLE, generator=torch.Generator().manual_seed(seed), device="cpu")
-        return cls(_scramble(torch.tensor(seed, device=device)), table.clamp_(min=1e-7).to(device))
+        return cls(scrambled(torch.tensor(seed, device=device)), table.clamp_(min=1e-7).to(device))
 
     def split(self, *salts: Tensor | int | str) -> "Dice":
         """New streams, named by the salts. Tensors broadcast, giving a stream for each entry."""
         keys = self.keys
         for salt in salts:
-            keys = _scramble(keys + (zlib.crc32(salt.encode()) if isinstance(salt, str) else salt))
+            keys = scrambled(keys + (zlib.crc32(salt.encode()) if isinstance(salt, str) else salt))
         return Dice(keys, self._table)
 
     def __getitem__(self, index: Tensor) -> "Dice":
@@ -92,5 +92,5 @@ class Dice:
         return items[order.to(items.device)]
 
     def _advance(self) -> Tensor:
-        self.keys = _scramble(self.keys ^ 0x5BD1E995)
+        self.keys = scrambled(self.keys ^ 0x5BD1E995)
         return self.keys

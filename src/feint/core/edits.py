@@ -103,7 +103,7 @@ class Edits:
     def __getitem__(self, index: Tensor | slice) -> "Edits":
         return Edits(self.targets[index], self.rows[index], self.links[index], self.like[index])
 
-    def __setitem__(self, index: Tensor, other: "Edits") -> None:
+    def __setitem__(self, index: Tensor | slice, other: "Edits") -> None:
         self.targets[index], self.rows[index] = other.targets, other.rows
         self.links[index], self.like[index] = other.links, other.like
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from feint.core.dice import Dice
+from feint.core.dice import Dice, scrambled
 from feint.core.errors import InputError
 from feint.core.features import as_tensor, checked_features, density
 from feint.core.ragged import find, indices, starts, unroll, where
@@ -146,7 +146,15 @@ class Graph:
         return (self.edge_index[1] * self.size + self.edge_index[0]).unique()
 
     @cached_property
+    def symmetric(self) -> bool:
+        """Whether each edge is listed as often as its reverse. It compares sums of hashes."""
+        (sources, sinks), size = self.edge_index, self.size
+        return bool(scrambled(sinks * size + sources).sum() == scrambled(sources * size + sinks).sum())
+
+    @cached_property
     def undirected(self) -> bool:
+        if self.symmetric:
+            return True
         backwards = self.edge_index[0] * self.size + self.edge_index[1]
         return torch.equal(self.edge_keys, backwards.unique())
 

@@ -1,6 +1,6 @@
 """Fakes whose features are a row of a table: one that keeps what all real rows keep."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -74,6 +74,15 @@ def fixed_sums(x: Tensor, among: Tensor) -> list[Sum]:
     return found
 
 
+def _in_every_row(x: Tensor, holds: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Which columns pass the test in all rows. Most that fail do so in the first block."""
+    passing = torch.ones_like(x[0], dtype=torch.bool)
+    for rows in x.split(_SEARCHED_ROWS):
+        columns = where(passing)
+        passing[columns] = holds(rows[:, columns], columns).all(0)
+    return passing
+
+
 class Table:
     """The legal rows: within each column's range, whole where it is, and keeping its sums.
 
@@ -85,19 +94,17 @@ class Table:
 
     def __init__(self, x: Tensor, fixed: dict[int, float], given: Overrides | None = None) -> None:
         given, self.width, self.entries = given or Overrides(), x.shape[1], x.shape[1]
-        self._real, self._ends = x, x.aminmax(dim=0)
-        self._paired = ((x == self._ends.min) | (x == self._ends.max)).all(0)
-        self._paired &= self._ends.max > self._ends.min
+        self._real, self._least, self._most = x, x.amin(0), x.amax(0)
+        self._paired = _in_every_row(x, lambda rows, at: (rows == self._least[at]) | (rows == self._most[at]))
+        self._paired &= self._most > self._least
         self._paired[[*given.ranges, *given.whole]] = False
         for column, value in fixed.items():
             self._paired[column] &= (x[:, column] == value).any()
-        for columns in given.sums:
-            self._paired[list(columns)] &= self._ends.min[list(columns)].eq(0) & self._ends.max[
-                list(columns)
-            ].eq(1)
+        summed = [column for columns in given.sums for column in columns]
+        self._paired[summed] &= (self._least[summed] == 0) & (self._most[summed] == 1)
         levels = self._to_levels(x)
-        self.low, self.high = levels.aminmax(dim=0)
-        self.whole = (levels == levels.round()).all(0)
+        self.low, self.high = self._to_levels(torch.stack([self._least, self._most]))
+        self.whole = _in_every_row(levels, lambda rows, _: rows == rows.round())
         self.sums = self._sums_kept(levels, given)
         for column, whole in given.whole.items():
             self.whole[column] = whole
@@ -131,7 +138,7 @@ class Table:
     def best(self, gains: Tensor, box: tuple[Tensor, Tensor] | None = None) -> Rows:
         """As `Words.best`. It may fall short where a sum mixes whole columns with others."""
         low, high = box or (self.low, self.high)
-        gains = gains * (self._ends.max - self._ends.min).where(self._paired, 1)
+        gains = gains * (self._most - self._least).where(self._paired, 1)
         return self._with_sums_kept(high.where(gains > 0, low), gains, low, high)
 
     def nearest(self, rows: Tensor) -> Rows:
@@ -190,12 +197,12 @@ class Table:
     def _to_levels(self, rows: Tensor) -> Tensor:
         if not self._paired.any():
             return rows
-        return ((rows - self._ends.min) / (self._ends.max - self._ends.min)).where(
+        return ((rows - self._least) / (self._most - self._least)).where(
             self._paired, rows
         )
 
     def _from_levels(self, levels: Tensor) -> Tensor:
-        return self._ends.max.where(levels > 0.5, self._ends.min).where(self._paired, levels)
+        return self._most.where(levels > 0.5, self._least).where(self._paired, levels)
 
     def _sums_kept(self, levels: Tensor, given: Overrides) -> list[Sum]:
         sums, free = [], torch.ones_like(self.whole)

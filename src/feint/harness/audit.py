@@ -32,7 +32,7 @@ from feint.harness.document import document
 from feint.harness.examiner import Examiner, Progress
 from feint.harness.proving import Proving, prover_for
 from feint.harness.workers import run_on_workers
-from feint.oracle.calibration import Setting, calibrated, trial_outputs
+from feint.oracle.calibration import Setting, calibrated, trial_outputs, with_path
 from feint.oracle.forms import forms_for
 from feint.oracle.ledger import InexactError
 from feint.oracle.victim import Model, Victim, borrowed
@@ -112,6 +112,8 @@ def audit(
         attacked = chosen[~goals.already_lost(victim, truth, goal)[chosen]]
         dice, unproved = Dice.seeded(int(seed), graph.x.device), None
         setting = calibrated(victim, rules, dice.split("calibration"))
+        if graph.is_large and len(setting.paths) > 1:
+            setting = _with_formula(setting, dice.split("formula"))
         if suite is None:
             suite = standard_suite(threat.access, rules.rows.kind)
             if threat.access == "white-box" and (unproved := _add_prover(suite, setting, deadline)):
@@ -138,6 +140,15 @@ def audit(
         notes += getattr(data, "notes", None) or []
         content = document(examiner, docket, chosen, names, settings, notes, unproved)
     return Report(content | {"setup_queries": setup, "seconds": time.time() - start}, data)
+
+
+def _with_formula(setting: Setting, dice: Dice) -> Setting:
+    from feint.proofs.formula import Formula  # It imports PyG, which takes a second.
+
+    try:
+        return with_path(setting, Formula(setting.victim, setting.rules), dice)
+    except NotUnderstoodError:
+        return setting
 
 
 def _add_prover(suite: list[Attack], setting: Setting, deadline: float) -> str | None:

@@ -10,11 +10,11 @@ from feint.core.ragged import where
 from feint.harness.docket import Docket
 from feint.harness.examiner import Examiner, OutOfTime, Progress
 from feint.harness.proving import Proving
-from feint.oracle.engine import Engine
-from feint.oracle.ledger import InexactError, Ledger
+from feint.oracle.ledger import InexactError
+from feint.oracle.witness import witnessed
 
-_SECONDS_BETWEEN_RECORDS = 0.5
-_REPLAYED_IN_FULL = 4
+_SECONDS_BETWEEN_RECORDS, _WORK_PER_RECORD = 0.5, 20
+_UNCONFIRMED = "its evasion did not hold on the full graph"
 
 
 class Cascade:
@@ -28,29 +28,19 @@ class Cascade:
         keep: Callable[[], None] | None = None,
     ) -> None:
         self._examiner, self._docket, self._progress, self._keep = examiner, docket, progress, keep
-        victim, rules, paths = (
-            examiner.setting.victim,
-            examiner.setting.rules,
-            examiner.setting.paths,
-        )
-        ledger = Ledger(Engine(victim, paths[0], examiner.check_time), rules, docket.targets)
-        self._witness, self._full = (
-            Engine(victim, examiner.setting.witness),
-            Engine(victim, paths[-1]),
-        )
-        self._evasions, self._evasion_size = rules.blank(docket.targets), ledger.claim_size.clone()
+        ledger = examiner.ledger(examiner.setting, docket.targets)
+        self._evasions = ledger.rules.blank(docket.targets)
+        self._evasion_size = ledger.claim_size.clone()
         ledger.spent, ledger.failed = docket.spent.clone(), docket.failed.clone()
         ledger.found_after = docket.found_after.clone()
         ledger.keep_smallest(docket.edits[where(docket.finder >= 0)])
-        self._ledger, self._next_record, self._checked_in_full = ledger, 0.0, False
+        self._ledger, self._next_record = ledger, 0.0
 
     def run(self) -> Docket:
         ledger, docket = self._ledger, self._docket
-        # A checkpoint's evasions are taken on no more trust than an attack's.
-        self._confirm()
-        refuted = where((docket.finder >= 0) & ~ledger.claimed)
-        docket[refuted] = Docket.fresh(ledger.rules, docket.targets[refuted])
-        ledger.spent[refuted] = ledger.found_after[refuted] = 0
+        # Confirming after each attack hands a false claim's target on to the next attack. On a
+        # large graph it costs full passes, so it is done once, and such a target is unknown.
+        often = not ledger.rules.graph.is_large
         for number, attack in enumerate(self._examiner.suite):
             waiting = docket.stage == number
             wanted = (
@@ -61,8 +51,13 @@ class Cascade:
                     self._attack(number, where(wanted))
             except OutOfTime:
                 waiting &= ~wanted | self._settled(number)
-            self._confirm()
+            if often:
+                self._confirm()
             self._record(number, waiting)
+        self._confirm()
+        lost = (docket.finder >= 0) & ~ledger.claimed
+        docket.finder[lost], docket.failed[lost], docket.edits[:] = -1, True, ledger.claims
+        docket.reasons.update(dict.fromkeys(docket.targets[lost].tolist(), _UNCONFIRMED))
         docket.unfinished.copy_(ledger.spent - docket.spent)
         return docket
 
@@ -70,8 +65,6 @@ class Cascade:
         examiner, ledger, attack = self._examiner, self._ledger, self._examiner.suite[number]
         examiner.prepare(number, self._progress)
         ledger.allowed, docket = examiner.queries[number], self._docket
-        if not ledger.rules.graph.is_large:
-            self._checked_in_full = False
 
         def show() -> None:
             settled = self._settled(number)
@@ -98,7 +91,7 @@ class Cascade:
         attack = self._examiner.suite[number]
         docket.stage[done], docket.edits[done] = number + 1, ledger.claims[done]
         docket.finder[done & ledger.claimed & (docket.finder < 0)] = number
-        docket.finder[~ledger.claimed] = -1
+        docket.finder[done & ~ledger.claimed & (docket.finder == number)] = -1
         for name in ("spent", "failed", "found_after"):
             getattr(docket, name)[done] = getattr(ledger, name)[done]
         if isinstance(attack, Proving):
@@ -111,7 +104,7 @@ class Cascade:
         docket.reasons.update(dict.fromkeys(docket.targets[done & ledger.failed].tolist(), cause))
         if self._keep and done.any():
             self._keep()
-        self._next_record = start + max(_SECONDS_BETWEEN_RECORDS, 20 * (time.monotonic() - start))
+        self._next_record = start + max(_SECONDS_BETWEEN_RECORDS, _WORK_PER_RECORD * (time.monotonic() - start))
 
     def _confirm(self) -> None:
         """Replay the new claims on ordinary graphs, and drop any that fail."""
@@ -120,23 +113,9 @@ class Cascade:
             return
         claims = ledger.claims[places]
         clean = ledger.clean_labels[claims.targets]
-        outputs = self._witness.outputs(claims)
-        # The full graph has the last word on close calls, and sees the first few in any case.
-        doubtful = (victim.labels(outputs) == clean) | victim.nearly_tied(outputs)
-        doubtful |= outputs.isnan().any(1)
-        if not self._checked_in_full:
-            doubtful[: 1 if ledger.rules.graph.is_large else _REPLAYED_IN_FULL] = True
-            self._checked_in_full = True
-        replayed = self._full.outputs(claims[doubtful])
-        if (
-            self._witness.path is not self._full.path
-            and victim.differ(outputs[doubtful], replayed).any()
-        ):
-            raise InexactError
-        outputs[doubtful] = replayed
-
+        outputs = witnessed(self._examiner.setting, claims)
         refuted = (victim.labels(outputs) == clean) | outputs.isnan().any(1)
-        if ledger.engine.path is self._full.path:
+        if len(self._examiner.setting.paths) == 1:
             ledger.failed[places[refuted]] = True  # One graph gave two answers.
         elif (refuted & ~victim.nearly_tied(outputs)).any():
             raise InexactError

@@ -190,4 +190,6 @@ def _checks(setting: Setting) -> list[str]:
         checks.append("Its answers matched the full graph's, before the audit and during it.")
     if setting.witness is not setting.paths[-1]:
         place = "an ordinary copy of the target's neighbourhood"
+        if setting.rules.graph.is_large and setting.witness is not setting.paths[0]:
+            place += ", or on the full graph beside other targets' fakes that barely moved its scores"
     return [*checks, f"Every edit was legal, and every evasion was confirmed on {place}."]

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
 
+from torch import Tensor
+
 from feint.attacks.base import Attack
 from feint.core.dice import Dice
 from feint.core.errors import RuleError
@@ -35,6 +37,11 @@ class Examiner:
         self.setup, self._dice, self._prepared = Allowance(), dice, set[int]()
         self._notes: dict[str, Any] = {}
 
+    def ledger(self, setting: Setting, targets: Tensor, setup: Allowance | None = None) -> Ledger:
+        engine = Engine(setting.victim, setting.paths[0], self.check_time)
+        reference = setting.witness if setting.rules.graph.is_large else setting.paths[-1]
+        return Ledger(engine, setting.rules, targets, setup, reference)
+
     def oracle(self, number: int, ledger: Ledger, smaller: Ledger | None = None) -> Oracle:
         dice = self._dice.split(self.suite[number].name, number)
         return Oracle(ledger, self.setting.rules.access, dice, self._notes, smaller)
@@ -45,16 +52,8 @@ class Examiner:
             if number in self._prepared:
                 continue
             attack, self.setup.allowed = self.suite[number], self._setups[number]
-            ledgers = [
-                Ledger(
-                    Engine(each.victim, each.paths[0], self.check_time),
-                    each.rules,
-                    each.rules.graph.nodes[:0],
-                    self.setup,
-                )
-                for each in (self.setting, self.setting.smaller)
-                if each
-            ]
+            settings = (each for each in (self.setting, self.setting.smaller) if each)
+            ledgers = [self.ledger(each, each.rules.graph.nodes[:0], self.setup) for each in settings]
 
             def show(name: str = attack.name) -> None:
                 progress(f"{name} set-up", self.setup.spent, self.setup.allowed, "queries")

@@ -1,6 +1,6 @@
 """Finding the paths that give the full graph's answers for this model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -38,7 +38,7 @@ class Setting:
     @property
     def witness(self) -> Path:
         """The fastest path that builds ordinary graphs."""
-        return next(path for path in self.paths if not isinstance(path, Overlay))
+        return next(path for path in self.paths if isinstance(path, Neighbourhoods | FullGraph))
 
 
 def calibrated(victim: Victim, rules: Rules, dice: Dice) -> Setting:
@@ -53,11 +53,32 @@ def calibrated(victim: Victim, rules: Rules, dice: Dice) -> Setting:
     except ModelError as error:
         raise ModelError(f"the model cannot take another number of nodes: {error}") from error
     local = _local_paths(*few, dice)
-    blanks, expected = _unedited(victim, rules, dice)
-    moved = (path.moved_to(graph) for path in local)
-    exact = [path for path in moved if _is_exact(victim, path, blanks, expected)]
+    edits, expected = _unedited(victim, rules, dice)
+    # One full pass shows that fakes act on the whole graph as they do on its parts.
+    trial = _trial_edits(rules, 1, dice.split("trial"))[:1]
+    edits, expected = Edits.joined([trial, edits]), torch.cat([Engine(victim, full).outputs(trial), expected])
+    exact = []
+    for path in (each.moved_to(graph) for each in local):
+        cheap = _affordable(path, edits)
+        exact += [path] * _is_exact(victim, path, edits[cheap], expected[cheap])
     smaller = Setting(*few, [*local, FullGraph(sample, rules.direction)])
     return Setting(victim, rules, [*exact, full], smaller)
+
+
+def with_path(setting: Setting, path: Path, dice: Dice) -> Setting:
+    """With this path first, if it answers as the present first one does."""
+    trials = _trial_edits(setting.rules, 2, dice)
+    trials = trials[_affordable(setting.paths[0], trials)]
+    expected = Engine(setting.victim, setting.paths[0]).outputs(trials)
+    exact = _is_exact(setting.victim, path, trials, expected)
+    return replace(setting, paths=[path, *setting.paths]) if exact else setting
+
+
+def _affordable(path: Path, edits: Edits) -> Tensor:
+    """The first edit, and the cheapest others up to a part of a full pass."""
+    costs = path.edges_met(edits).index_fill(0, path.graph.nodes[:1], 0)
+    order = costs.argsort(stable=True)
+    return order[costs[order].cumsum(0) <= path.graph.edge_count // 4]
 
 
 def trial_outputs(setting: Setting, dice: Dice) -> Tensor:

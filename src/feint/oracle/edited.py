@@ -28,13 +28,24 @@ class Edited:
         view = keys // self.stride
         return view, keys - view * self.stride
 
+    def new_edges(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """Where each key's new edges start among all new ones, and how many it has."""
+        first = torch.searchsorted(self.new_sinks, keys)
+        return first, torch.searchsorted(self.new_sinks, keys + 1) - first
+
+    def new_sources(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """The new edges into these keys: which they enter, and their source."""
+        first, gained = self.new_edges(keys)
+        owner, place = unroll(gained)
+        return owner, self._new_sources[first[owner] + place]
+
     def entering(self, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The edges into these keys, in order: which they enter, their source, and their id."""
         view, node = self.split(keys)
         real_node = node.clamp(max=self.size - 1)
         old = self._real.degree.take(real_node) * (node < self.size)
-        first_new = torch.searchsorted(self.new_sinks, keys)
-        owner, place = unroll(old + torch.searchsorted(self.new_sinks, keys + 1) - first_new)
+        first_new, gained = self.new_edges(keys)
+        owner, place = unroll(old + gained)
         if len(self._real.sources):
             at = self._real.first.take(real_node).take(owner) + place
             at.clamp_(max=len(self._real.sources) - 1)

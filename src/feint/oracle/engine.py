@@ -79,6 +79,8 @@ class Engine:
         return found.detach(), slope[batch.fakes]
 
     def _call(self, batch: Batch, x: Tensor) -> Tensor:
+        if batch.formula:
+            return batch.formula(x.to_dense())
         edge_values = self.path.graph.edge_values
         values = {name: edge_values[name][batch.edge_ids] for name in self.victim.keywords}
         return self.victim(x, batch.edge_index, values).index_select(0, batch.outputs)

@@ -11,7 +11,7 @@ from feint.core.errors import RuleError
 from feint.core.ragged import indices, lowest_of_each, where
 from feint.core.rules import Rules
 from feint.oracle.engine import Engine, Objective
-from feint.oracle.paths import FullGraph
+from feint.oracle.paths import Path
 
 _UNBEATEN = 2**62
 
@@ -33,7 +33,7 @@ class Ledger:
     """
 
     def __init__(
-        self, engine: Engine, rules: Rules, targets: Tensor, setup: Allowance | None = None
+        self, engine: Engine, rules: Rules, targets: Tensor, setup: Allowance | None = None, reference: Path | None = None
     ) -> None:
         self.engine, self.rules, self.targets = engine, rules, targets
         self.victim = engine.victim
@@ -46,7 +46,7 @@ class Ledger:
         self.on_query: Callable[[], None] | None = None
         self._place = torch.full_like(rules.graph.nodes, -1)
         self._place[targets] = indices(len(targets), targets)
-        self._full = Engine(self.victim, FullGraph(rules.graph, rules.direction))
+        self._reference = Engine(self.victim, reference or engine.path)
         self._next_spot_check = 0
 
     @property
@@ -103,12 +103,12 @@ class Ledger:
         self.spent = spent
 
     def _spot_check(self, edits: Edits, outputs: Tensor, broken: Tensor) -> None:
-        """Each time the queries double, repeat a real one on the full graph; less if that is large."""
-        if isinstance(self.engine.path, FullGraph) or self.total < self._next_spot_check:
+        """Each time the queries double, or less often on a large graph, repeat one on another path."""
+        if self.engine.path is self._reference.path or self.total < self._next_spot_check:
             return
         self._next_spot_check = (32 if self.rules.graph.is_large else 2) * self.total
         last = where(~broken)[-1:]
-        if self.victim.differ(outputs[last], self._full.outputs(edits[last])).any():
+        if self.victim.differ(outputs[last], self._reference.outputs(edits[last])).any():
             raise InexactError
 
     def keep_smallest(self, flips: Edits) -> None:

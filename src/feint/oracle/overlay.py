@@ -42,7 +42,7 @@ class Overlay(LocalPath):
         context = min(rows, graph.size) * graph.width + min(edges, graph.edge_count) * EDGE_CELLS
         return max(self.batch_cells, min(context // 2, 16 * BATCH_CELLS))
 
-    def _edges_met(self, edits: Edits) -> Tensor:
+    def edges_met(self, edits: Edits) -> Tensor:
         return self._around_ends(edits, self.graph.incoming, *self._hops)
 
     def _local_batches(self, edits: Edits, edges: Tensor) -> Iterator[Batch]:

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from feint.core.edits import Edits
 from feint.core.graph import Adjacency, Graph
-from feint.core.ragged import find, indices, spans, where
+from feint.core.ragged import indices, spans, where
 from feint.core.threat import Direction
 from feint.oracle.edited import Edited
 
@@ -33,6 +33,7 @@ class Batch:
         fakes: The rows that are fakes.
         makers: The edit that each of those belongs to.
         edge_ids: For each edge, the real edge whose values it carries.
+        formula: If given, it takes the model's place, and gives the answers from the rows.
     """
 
     edits: Tensor
@@ -42,6 +43,7 @@ class Batch:
     makers: Tensor
     edge_index: Tensor
     edge_ids: Tensor
+    formula: Callable[[Tensor], Tensor] | None = None
 
 
 class Path(ABC):
@@ -61,6 +63,10 @@ class Path(ABC):
         if not self.graph.x.is_cuda:
             return BATCH_CELLS
         return max(torch.cuda.mem_get_info(self.graph.x.device)[0] // _BYTES_EACH_CELL, 1)
+
+    def edges_met(self, edits: Edits) -> Tensor:
+        """A bound on the edges that laying out each edit will visit."""
+        return torch.full_like(edits.targets, self.graph.edge_count)
 
     @abstractmethod
     def batches(self, edits: Edits) -> Iterator[Batch]: ...
@@ -96,7 +102,7 @@ class LocalPath(Path):
     """A path for models of bounded reach. An edit that reaches most of the graph runs on it all."""
 
     def batches(self, edits: Edits) -> Iterator[Batch]:
-        edges = self._edges_met(edits)
+        edges = self.edges_met(edits)
         wide = edges >= max(self.graph.edge_count, _SMALL_GRAPH)
         if not wide.any():
             yield from self._local_batches(edits, edges)
@@ -104,10 +110,6 @@ class LocalPath(Path):
         full, near, far = FullGraph(self.graph, self.direction), where(~wide), where(wide)
         yield from renumbered(self._local_batches(edits[near], edges[near]), near)
         yield from renumbered(full.batches(edits[far]), far)
-
-    @abstractmethod
-    def _edges_met(self, edits: Edits) -> Tensor:
-        """A bound on the edges that laying out each edit will visit."""
 
     @abstractmethod
     def _local_batches(self, edits: Edits, edges: Tensor) -> Iterator[Batch]: ...
@@ -133,30 +135,33 @@ class Neighbourhoods(LocalPath):
     def describe(self) -> str:
         return f"Queries ran in batches, each on its own copy of a {self._hops}-hop neighbourhood."
 
-    def _edges_met(self, edits: Edits) -> Tensor:
+    def edges_met(self, edits: Edits) -> Tensor:
         return self._around_ends(edits, self.graph.around, self._hops, max(self._hops - 2, 0))
 
     def _local_batches(self, edits: Edits, edges: Tensor) -> Iterator[Batch]:
         graph = self.graph
         cells = edges * EDGE_CELLS + (edges.clamp(max=graph.size) + 1) * graph.width
         for span in spans(cells, 2 * self.batch_cells):
-            keys, distance = Edited(graph.around, edits[span], "both").ball(self._hops)
             # Edges along the rim are out of reach, and would far outnumber the rest.
-            inner, edited = (
-                where(distance < self._hops),
-                Edited(graph.incoming, edits[span], self.direction),
-            )
-            sinks, sources, edge_ids = edited.entering(keys[inner])
-            backwards = Edited(graph.outgoing, edits[span], _REVERSED[self.direction])
-            leaving, ends, leaving_ids = backwards.entering(keys[inner])
-            ends = find(ends, keys)[0]
-            out = where(distance.take(ends) >= self._hops)
-            sources = torch.cat([find(sources, keys)[0], inner.take(leaving.take(out))])
+            inner, distance = Edited(graph.around, edits[span], "both").ball(max(self._hops - 1, 0))
+            inner = inner[distance < self._hops]
+            edited = Edited(graph.incoming, edits[span], self.direction)
+            sinks, sources, edge_ids = edited.entering(inner)
+            leaving, ends, leaving_ids = sinks, sources[:0], edge_ids
+            if not (mirrored := graph.symmetric and self.direction == "both" and not graph.edge_values):
+                backwards = Edited(graph.outgoing, edits[span], _REVERSED[self.direction])
+                leaving, ends, leaving_ids = backwards.entering(inner)
+            met = inner, sources, ends, edited.targets, edited.fakes
+            keys, rows = torch.cat(met).unique(return_inverse=True)
+            inner, sources, ends, outputs, _ = rows.split([len(each) for each in met])
+            ends = sources if mirrored else ends
+            out = where(torch.ones_like(keys, dtype=torch.bool).index_fill_(0, inner, False).take(ends))
+            sources = torch.cat([sources, inner.take(leaving.take(out))])
             view, nodes = edited.split(keys)
             fakes = where(nodes >= graph.size)
             yield Batch(
                 edits=indices(len(edits), keys)[span],
-                outputs=find(edited.targets, keys)[0],
+                outputs=outputs,
                 nodes=nodes,
                 fakes=fakes,
                 makers=span.start + view[fakes],

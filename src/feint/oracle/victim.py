@@ -177,6 +177,12 @@ class Victim:
         agree = (outputs - expected).abs() <= (0 if self.gives_labels else tolerance * size)
         return ~(agree | (outputs.isnan() & expected.isnan())).all(1)
 
+    def leads(self, outputs: Tensor) -> Tensor:
+        """How far each row is from giving another label. A bare label tells nothing of that."""
+        if self.threshold is not None:
+            return (outputs[:, 0] - self.threshold).abs()
+        return 0 * outputs[:, 0] if self.gives_labels else -outputs.topk(2).values.diff()[:, 0]
+
     def nearly_tied(self, outputs: Tensor) -> Tensor:
         """Which rows rounding alone could give another label."""
         if self.gives_labels:

@@ -13,7 +13,6 @@ from torch import Tensor
 from feint.core.proofs import Finding, NotUnderstoodError, Prover
 from feint.core.rules import Rules
 from feint.core.table import Table
-from feint.oracle.forms import with_adjacency
 from feint.oracle.victim import Victim
 from feint.proofs.bounds import Tariff, tariff
 from feint.proofs.layers import Field, Layer, Scheme
@@ -33,8 +32,8 @@ _CELLS_EACH_TARGET, _CELLS_EACH_CALL, _CELLS_AT_ONCE = 4e8, 2e5, 2**21
 
 def network_prover(victim: Victim, rules: Rules) -> Prover:
     """Raises `NotUnderstoodError`."""
-    _check_covered(victim, rules)
-    structure = read_structure(victim.model, rules.graph)
+    _check_covered(rules)
+    structure = read_structure(victim, rules.graph)
     return (_DeepProver if len(structure.layers) > 2 else _TwoLayerProver)(structure, victim, rules)
 
 
@@ -66,7 +65,7 @@ class _TwoLayerProver:
     goes_first = False
 
     def __init__(self, structure: Structure, victim: Victim, rules: Rules) -> None:
-        first, last = _two_layers(structure.layers)
+        first, last = structure.two_layers()
         adjacency = structure.scheme.adjacency(rules.graph)
         field = Field(first, structure.scheme, adjacency, rules.graph.x)
         logits = Field(last, structure.scheme, adjacency, field.outputs).outputs
@@ -115,41 +114,16 @@ class _TwoLayerProver:
         return Finding(proved=True)
 
 
-def _check_covered(victim: Victim, rules: Rules) -> None:
-    if victim.form is with_adjacency:
-        raise NotUnderstoodError("it reads a sparse adjacency matrix")
-    if victim.keywords:
-        raise NotUnderstoodError(f"it reads {victim.keywords[0]}")
-    if rules.graph.x.dtype not in (torch.float32, torch.float64):
-        raise NotUnderstoodError(f"{rules.graph.x.dtype} rounds too coarsely")
+def _check_covered(rules: Rules) -> None:
     if isinstance(space := rules.rows, Table):
         for each in space.sums:
             if len(space.whole[each.columns].unique()) > 1:
                 raise NotUnderstoodError("a fixed sum mixes whole columns with fractional ones")
 
 
-def _two_layers(layers: list[Layer]) -> tuple[Layer, Layer]:
-    if len(layers) == 1 or layers[-1].rectified:
-        identity = torch.eye(len(layers[-1].bias), device=layers[-1].bias.device)
-        layers = [*layers, Layer.of(None, identity, None)]
-    if len(layers) > 2:
-        raise NotUnderstoodError("it has more than two layers")
-    first, last = layers
-    if not last.offset.any():
-        return first, last
-    passed = torch.cat([last.passed, last.offset[None]])
-    kept = torch.nn.functional.pad(last.kept, (0, 0, 0, 1))
-    return first.with_constant_unit(), replace(last, passed=passed, kept=kept, offset=0 * last.bias)
-
-
 def _margins(structure: Structure, logits: Tensor, victim: Victim) -> Tensor:
     """For each node, the lead that rounding cannot undo. Raises unless the model gave `logits`."""
-    squashed = {
-        None: logits,
-        "sigmoid": logits.sigmoid(),
-        "softmax": logits.softmax(1),
-        "log_softmax": logits.log_softmax(1),
-    }[structure.squash]
+    squashed = structure.squashed(logits)
     if squashed.shape != victim.clean.shape or victim.differ(victim.clean, squashed, _MARGIN).any():
         raise NotUnderstoodError("its scores differ from those of the layers that it seems to have")
     size = logits.abs().amax(1)

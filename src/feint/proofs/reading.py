@@ -18,7 +18,8 @@ from torch_geometric import nn
 
 from feint.core.graph import Graph
 from feint.core.proofs import NotUnderstoodError, check_unaltered
-from feint.oracle.victim import Model
+from feint.oracle.forms import with_adjacency
+from feint.oracle.victim import Victim
 from feint.proofs.layers import Layer, Scheme
 
 _CONVOLUTIONS = (nn.GCNConv, nn.SAGEConv, nn.GraphConv, nn.SGConv)
@@ -42,6 +43,26 @@ class Structure:
     scheme: Scheme
     squash: str | None
 
+    def squashed(self, logits: Tensor) -> Tensor:
+        if self.squash is None:
+            return logits
+        return logits.sigmoid() if self.squash == "sigmoid" else getattr(logits, self.squash)(1)
+
+    def two_layers(self) -> tuple[Layer, Layer]:
+        """The same network with a last layer that has neither a ReLU nor an offset."""
+        layers = self.layers
+        if len(layers) == 1 or layers[-1].rectified:
+            identity = torch.eye(len(layers[-1].bias), device=layers[-1].bias.device)
+            layers = [*layers, Layer.of(None, identity, None)]
+        if len(layers) > 2:
+            raise NotUnderstoodError("it has more than two layers")
+        first, last = layers
+        if not last.offset.any():
+            return first, last
+        passed = torch.cat([last.passed, last.offset[None]])
+        kept = functional.pad(last.kept, (0, 0, 0, 1))
+        return first.with_constant_unit(), replace(last, passed=passed, kept=kept, offset=0 * last.bias)
+
 
 @dataclass(frozen=True)
 class _Step:
@@ -51,11 +72,15 @@ class _Step:
     result: Any
 
 
-def read_structure(model: Model, graph: Graph) -> Structure:
+def read_structure(victim: Victim, graph: Graph) -> Structure:
     """Raises `NotUnderstoodError`."""
+    if victim.keywords or victim.form is with_adjacency:
+        raise NotUnderstoodError(f"it reads {next(iter(victim.keywords), 'an adjacency matrix')}")
+    if graph.x.dtype not in (torch.float32, torch.float64):
+        raise NotUnderstoodError(f"{graph.x.dtype} rounds too coarsely")
     x = graph.rows(graph.nodes[[0, 0, 0]])
     edge_index = graph.edge_index.new_tensor([[0, 1], [1, 0]])
-    steps, returned = _Recorder().watch(lambda: model(x, edge_index))
+    steps, returned = _Recorder().watch(lambda: victim.model(x, edge_index))
     layers: list[Layer] = []
     schemes, squash, flat, chain = set[Scheme](), None, False, [x]
     for step in steps:

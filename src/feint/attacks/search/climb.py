@@ -15,7 +15,7 @@ from feint.core.rules import Rules
 
 _LANES = 4
 # On a large graph a call of the model costs more than the queries in it, so rounds are larger.
-_TRIES, _ROUNDS_THERE = 3, 24
+_TRIES, _ROUNDS_THERE = 3, 12
 
 
 class Judge(Protocol):
@@ -76,10 +76,13 @@ class Climb:
         return lanes[rank_within(lanes // self._width) < most].sort().values
 
     def _open(self, lanes: Tensor, styles: tuple[str, ...]) -> None:
-        for style in styles:
+        lanes = self._affordable(lanes)
+        for some in [styles] if self._rules.graph.is_large else zip(styles):
+            ways, rows = self.lanes[lanes], self.best.rows[lanes]
+            edits = Edits.joined([opening(self._rules, ways, rows, style) for style in some])
+            kept = where(self._within_budget(lanes.repeat(len(some))))
+            self._try(lanes.repeat(len(some))[kept], edits[kept])
             lanes = self._affordable(lanes)
-            edits = opening(self._rules, self.lanes[lanes], self.best.rows[lanes], style)
-            self._try(lanes, edits)
 
     def _vary(self, lanes: Tensor, turn: int) -> None:
         lanes = self._affordable(lanes)
@@ -93,9 +96,10 @@ class Climb:
         self._try(lanes, edits)
 
     def _affordable(self, lanes: Tensor) -> Tensor:
-        return lanes[
-            rank_within(lanes // self._width) < self._judge.left(self.lanes.targets[lanes])
-        ]
+        return lanes[self._within_budget(lanes)]
+
+    def _within_budget(self, lanes: Tensor) -> Tensor:
+        return rank_within(lanes // self._width) < self._judge.left(self.lanes.targets[lanes])
 
     def _try(self, lanes: Tensor, edits: Edits) -> None:
         old = self.best[lanes]

@@ -1,0 +1,63 @@
+"""An audit's time and memory on generated graphs of 100,000 and a million nodes.
+
+python benchmarks/scale.py [--exponent 2.5] [--model gcn]
+"""
+
+import argparse
+import resource
+import time
+
+import torch
+from torch_geometric.data import Data
+
+import feint
+from feint.data.stock import TwoLayers, trained
+
+WIDTH, CLASSES, EDGES_EACH, TARGETS, QUERIES = 64, 4, 5, 1000, 100
+
+
+def generated(size, exponent=2.5, seed=0):
+    """Chung and Lu's graph, whose degrees follow a power law. Most edges stay within a class."""
+    random = torch.Generator().manual_seed(seed)
+    spread = (exponent - 1) / (exponent - 2)
+    ends = (torch.rand(2, EDGES_EACH * size, generator=random).double() ** spread * size).long()
+    alike = torch.rand(ends.shape[1], generator=random) < 0.7
+    ends[1] = (ends[1] // CLASSES * CLASSES + ends[0] % CLASSES).where(alike, ends[1])
+    ends = ends[:, ends[0] != ends[1]]
+    keys = torch.cat([ends[0] * size + ends[1], ends[1] * size + ends[0]]).unique()
+    y, part = torch.arange(size) % CLASSES, torch.rand(size, generator=random)
+    centres = 0.12 * torch.randn(CLASSES, WIDTH, generator=torch.Generator().manual_seed(0))
+    x = torch.randn(size, WIDTH, generator=random).add_(centres[y])
+    masks = {"train_mask": part < 0.3, "val_mask": (part >= 0.3) & (part < 0.5)}
+    return Data(x, torch.stack([keys // size, keys % size]), y=y, test_mask=part >= 0.5, **masks)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--exponent", type=float, default=2.5)
+    parser.add_argument("--model", default="gcn")
+    parser.add_argument("--attack", action="append")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000])
+    options = parser.parse_args()
+    small = generated(4000, options.exponent)
+    model = trained(lambda: TwoLayers(options.model, WIDTH, CLASSES), small, 0)
+    for size in options.sizes:
+        data = generated(size, options.exponent)
+        targets = torch.randperm(size, generator=torch.Generator().manual_seed(0))[:TARGETS]
+        threat, start = feint.Threat(queries=QUERIES), time.perf_counter()
+        # With no time for attacks, an audit only indexes the graph and checks the model on it.
+        feint.audit(model, data, targets=targets, threat=threat, time_limit=0)
+        indexing = time.perf_counter() - start
+        report = feint.audit(model, data, targets=targets, threat=threat, attacks=options.attack)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        print(
+            f"{size:,} nodes, {data.num_edges // 2:,} edges, greatest degree "
+            f"{int(data.edge_index[0].bincount().max()):,}: {report.seconds:.1f} s, of which "
+            f"{indexing:.1f} s before any attack; {peak:.1f} GiB; {report.queries:,} queries; "
+            f"accuracy {report.clean_accuracy:.1%} to {report.attacked_accuracy:.1%}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -67,7 +67,9 @@ def main():
 
         def passed(fakes, edges, attacks=None, data=data, risk=risk):
             threat = feint.Threat(nodes=fakes, edges=edges)
-            report = feint.audit(risk, data, threat=threat, attacks=attacks, false_positive_rate=0.05)
+            report = feint.audit(
+                risk, data, threat=threat, attacks=attacks, false_positive_rate=0.05
+            )
             return 1 - report.attacked_accuracy / report.clean_accuracy, report
 
         benign = data.x[data.y == 0]

@@ -32,14 +32,18 @@ def counting(model, calls, most=None):
     return counted
 
 
-def test_an_audit_that_is_killed_again_and_again_gets_there(report, gcn, spam, tmp_path, monkeypatch):
+def test_an_audit_that_is_killed_again_and_again_gets_there(
+    report, gcn, spam, tmp_path, monkeypatch
+):
     monkeypatch.setattr(cascade, "_SECONDS_BETWEEN_RECORDS", 0)
     monkeypatch.setattr(cascade, "_WORK_PER_RECORD", 0)
     path, whole, last = tmp_path / "kept.safetensors", [], []
     feint.audit(counting(gcn, whole), spam, threat=THREAT, checkpoint=tmp_path / "other")
     for share in (0.55, 0.7, 0.85):
         with pytest.raises(KeyboardInterrupt):
-            feint.audit(counting(gcn, [], int(share * len(whole))), spam, threat=THREAT, checkpoint=path)
+            feint.audit(
+                counting(gcn, [], int(share * len(whole))), spam, threat=THREAT, checkpoint=path
+            )
     resumed = feint.audit(counting(gcn, last), spam, threat=THREAT, checkpoint=path)
     assert resumed.to_frame().equals(report.to_frame()) and resumed.queries == report.queries
     assert "checkpoint" in str(resumed) and sum(last) < sum(whole)

@@ -1,12 +1,17 @@
 import json
+import re
 import subprocess
 import sys
 from collections import Counter
 from types import SimpleNamespace
 
 import pytest
+import torch
 
+import feint
 from feint.cli.audit import exit_code
+from feint.cli.models import named_model
+from feint.defences import adversarial
 
 
 def test_the_demo_tells_an_evasion_and_writes_a_report(command, tmp_path):
@@ -51,3 +56,111 @@ def test_help_does_not_import_torch():
         text=True,
     )
     assert "audit" in done.stdout and "torch" not in done.stderr
+
+
+MODELS = """
+import numpy as np
+import torch
+from torch_geometric.nn import GCNConv
+
+def in_numpy(x, edge_index):
+    total = x[:, 0].copy()
+    np.add.at(total, edge_index[1], x[edge_index[0], 0])
+    return total
+
+class Own(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = GCNConv(2, 2)
+
+    def forward(self, x, edge_index):
+        return self.conv(x, edge_index)
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A ring in which every third node is bad, under ids that are hard to keep as text."""
+    ids = [f"=<b>'{i:03}" for i in range(60)]
+    nodes = (
+        f"{name};{3 * (i % 3 == 0) - i % 2};{i % 5},5;{'yes' if i % 3 == 0 else 'no'}"
+        for i, name in enumerate(ids)
+    )
+    (tmp_path / "nodes.csv").write_text("\n".join(["ID;risk;<i>;Bad", *nodes]))
+    edges = (f"{name}\t{ids[i - 3]}" for i, name in enumerate(ids))
+    (tmp_path / "edges.tsv").write_text("\n".join(["source\ttarget", *edges]))
+    (tmp_path / "mine.py").write_text(MODELS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    return tmp_path
+
+
+QUICK = ["--label", "bad", "--queries", "12", "--setup-queries", "0"]
+
+
+def saved(folder):
+    return json.loads((folder / "report.json").read_text())
+
+
+def test_a_numpy_function_with_a_threshold_and_a_gate(command, folder):
+    options = ["audit", ".", "--model", "mine.py:in_numpy", "--threshold", "6.5", *QUICK]
+    assert command(*options, "--targets", "all", "--fail-under", "60", "--out", "a")[0] == 1
+    entries = saved(folder / "a")["targets"]
+    assert [entry["target"] for entry in entries] == [f"=<b>'{i:03}" for i in range(0, 60, 3)]
+    # Sums are 7 and 8 in turn, and a fake's risk is at least -1.
+    assert [entry["verdict"] for entry in entries] == ["evaded", "survived"] * 10
+    assert sorted(each.name for each in (folder / "a").iterdir()) == [
+        "junit.xml",
+        "report.html",
+        "report.json",
+    ]
+    (folder / "ids.csv").write_text("id\n=<b>'000\n=<b>'003\n")
+    narrow = ["--targets", "ids.csv", "--fail-under", "100", "--out", "b"]
+    assert command(*options, *narrow, "--protected", "target")[0] == 0
+    assert command("compare", "b", "a", "--fail-over", "10")[0] == 1
+    assert command("compare", "a", "b", "--fail-over", "0")[0] == 0
+    assert command(*options, *narrow, "--time-limit", "0")[0] == 3
+    code, _, errors = command("replay", "a", ".", "--model", "mine.py:in_numpy", "--out", "a")
+    assert code == 2 and "one of the inputs" in errors
+
+
+def test_hardened_weights_and_an_exported_model(command, folder, monkeypatch):
+    monkeypatch.setattr(adversarial, "_STEPS", 5)
+    assert command("harden", ".", "--label", "bad", "--model", "mine.py:Own")[0] == 0
+    weights = ["--model", "mine.py:Own", "--weights", "hardened.safetensors"]
+    assert command("audit", ".", *weights, *QUICK, "--out", "a")[0] == 0
+    code, _, errors = command("audit", ".", *weights, *QUICK, "--column", "<i>", "--column", "risk")
+    assert code == 2 and "trained with the column 'risk'" in errors
+
+    data = feint.load_graph(".", label="bad")
+    model = named_model("mine.py:Own", folder / "hardened.safetensors", data, 0)
+    sizes = {0: torch.export.Dim.AUTO}, {1: torch.export.Dim.AUTO}
+    for name, shapes in [("any.pt2", sizes), ("one.pt2", None)]:
+        torch.export.save(
+            torch.export.export(model, (data.x, data.edge_index), dynamic_shapes=shapes), name
+        )
+    assert command("audit", ".", "--model", "any.pt2", *QUICK, "--out", "b")[0] == 0
+    assert saved(folder / "b")["verdicts"] == saved(folder / "a")["verdicts"]
+    code, _, errors = command("audit", ".", "--model", "one.pt2", *QUICK)
+    assert code == 2 and "dynamic_shapes" in errors
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--model mine.py:absent", "no attribute 'absent'"),
+        ("--model absent.py:name", "not a file"),
+        ("--model nodes.csv", "file.py:name"),
+        ("--model gcn --label worse", "no column 'worse'"),
+        ("--model gcn", "needs data.y|label"),
+        ("--model mine.py:Own --fixed risk", "--fixed cannot be"),
+        ("--model mine.py:Own --fixed size=1", "the column 'size'"),
+        ("--model mine.py:Own --protected nobody", "'nobody', which is not a node's id"),
+        ("--model mine.py:Own --config mine.py", "mine.py: "),
+        ("--model mine.py:Own --config odd.toml", "'fakes' is not an option"),
+    ],
+)
+def test_bad_options_are_named(command, folder, options, cause):
+    (folder / "odd.toml").write_text("[threat]\nfakes = 2")
+    code, _, errors = command("audit", ".", *options.split())
+    assert code == 2 and re.search(cause, errors)

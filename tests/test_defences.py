@@ -55,7 +55,9 @@ def test_it_is_proved_robust_on_nodes_that_it_never_saw(hardened, gcn, spam):
     protected=st.sampled_from([(), ("target",), (2,)]),
     relay=st.sampled_from([0, 0.3, 2]),
 )
-def test_the_vote_count_never_exceeds_the_true_lead(seed, budget, direction, directed, protected, relay):
+def test_the_vote_count_never_exceeds_the_true_lead(
+    seed, budget, direction, directed, protected, relay
+):
     _, data = tiny("gcn", seed, "binary", directed, size=4)
     with torch.random.fork_rng():
         torch.manual_seed(seed)
@@ -67,7 +69,9 @@ def test_the_vote_count_never_exceeds_the_true_lead(seed, budget, direction, dir
         return node not in protected and not (node == target and "target" in protected)
 
     least = least_leads(model, data, *budget, direction, legal_rows("binary"), may_link)
-    threat = Threat(nodes=budget[0], edges=budget[1], direction=direction, protected=protected, features=2)
+    threat = Threat(
+        nodes=budget[0], edges=budget[1], direction=direction, protected=protected, features=2
+    )
     with torch.no_grad():
         assert (model.prover(Rules(threat, Graph.of(data)))._least < least).all()
 
@@ -105,7 +109,11 @@ def test_adversarial_training_improves_a_copy(gcn, spam, monkeypatch):
 
 def test_saved_models_load_back(hardened, gcn, spam, tmp_path):
     path, own = tmp_path / "a.safetensors", GCNConv(spam.num_features, 2)
-    for model, architecture in [(hardened, None), (gcn, None), (own, GCNConv(spam.num_features, 2))]:
+    for model, architecture in [
+        (hardened, None),
+        (gcn, None),
+        (own, GCNConv(spam.num_features, 2)),
+    ]:
         save_model(model, path)
         loaded = load_model(path, architecture)
         assert torch.equal(loaded(spam.x, spam.edge_index), model(spam.x, spam.edge_index))
@@ -120,7 +128,7 @@ def test_saved_models_load_back(hardened, gcn, spam, tmp_path):
     [
         ({"robustness": 2}, "from 0 to 1"),
         ({"model": print}, "torch.nn.Module"),
-        ({"model": TwoLayers("gcn", 84, 5)}, "give 2 class scores"),
+        ({"model": TwoLayers("gcn", 86, 5)}, "give 2 class scores"),
     ],
 )
 def test_bad_arguments(spam, options, cause):
@@ -131,7 +139,9 @@ def test_bad_arguments(spam, options, cause):
 def test_jaccard_pruning_keeps_the_edges_whose_ends_share_words(spam):
     words = [set(row.nonzero()[:, 0].tolist()) for row in spam.x]
     edges = spam.edge_index.T.tolist()
-    expected = [[a, b] for a, b in edges if len(words[a] & words[b]) / len(words[a] | words[b]) >= 0.1]
+    expected = [
+        [a, b] for a, b in edges if len(words[a] & words[b]) / len(words[a] | words[b]) >= 0.1
+    ]
     kept = JaccardPruning(lambda x, edge_index: edge_index, 0.1)(spam.x, spam.edge_index)
     assert 0 < len(expected) < len(edges) and kept.T.tolist() == expected
 

@@ -1,6 +1,11 @@
 """The manual's Python runs as written. The blocks of a page share their names."""
 
+import json
 import re
+import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,3 +28,23 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch, capsys):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_tutorials_commands_run(command, tmp_path, monkeypatch):
+    text = (ROOT / "docs/tutorial.md").read_text()
+    shutil.copytree(ROOT / "examples/marketplace", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert (tmp_path / "feint.toml").read_text() in text
+    for block in re.findall(r"^```sh\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        for program, *arguments in map(shlex.split, block.splitlines()):
+            if program == "python":
+                subprocess.run([sys.executable, *arguments], check=True)
+                continue
+            code, out, errors = command(*arguments)
+            assert code == 0, errors
+    assert "are proved safe" in out
+    evasions = json.loads((tmp_path / "this/report.json").read_text())["targets"]
+    rows = [fake["row"] for entry in evasions for fake in entry["fakes"]]
+    assert rows and all(row.get("age_days", 0) <= 365 and "verified" not in row for row in rows)
+    assert all(row["plan=free"] == 1 and "plan=paid" not in row for row in rows)

@@ -22,7 +22,7 @@ def verdicts(model, data, threat=QUICK, **options):
     return report.to_frame().verdict.tolist()
 
 
-WEIGHTS = np.random.default_rng(0).normal(size=(84, 2)).astype(np.float32)
+WEIGHTS = np.random.default_rng(0).normal(size=(86, 2)).astype(np.float32)
 
 
 def in_numpy(x, edge_index):
@@ -72,7 +72,9 @@ def test_a_model_without_gradients_is_still_attacked_in_a_white_box(spam):
 def test_a_sparse_adjacency_and_a_memory_map(tmp_path):
     data, model = random_graph(50, 120, directed=True), Net("sage", 6)
     np.save(tmp_path / "x.npy", data.x.numpy())
-    assert verdicts(model, Data(np.load(tmp_path / "x.npy", mmap_mode="r"), data.edge_index)) == verdicts(model, data)
+    assert verdicts(
+        model, Data(np.load(tmp_path / "x.npy", mmap_mode="r"), data.edge_index)
+    ) == verdicts(model, data)
     matrix = Data(data.x, adj_t=to_torch_csr_tensor(data.edge_index.flip(0), size=50))
     assert verdicts(lambda x, adjacency: adjacency @ x, matrix) == verdicts(
         lambda x, edges: torch.zeros_like(x).index_add(0, edges[1], x[edges[0]]), data
@@ -104,14 +106,14 @@ def test_a_large_graph_takes_few_full_passes(large, kind, access, path):
     assert_evasions_replay(report, model, data)
 
 
-@pytest.mark.parametrize("kind", ["gcn", "gat"])
+@pytest.mark.parametrize("kind", ["gcn", "appnp"])
 def test_evasions_around_a_hub_share_passes_and_are_real(large, kind, monkeypatch):
     data, model, shared = random_graph(3000, 2000), Net(kind, 6), []
     spokes = torch.stack([torch.zeros(2999, dtype=torch.long), torch.arange(1, 3000)])
     data.edge_index = to_undirected(torch.cat([data.edge_index, spokes], 1))
     together = witness._together
     monkeypatch.setattr(witness, "_together", lambda *given: shared.append(1) or together(*given))
-    report = feint.audit(model, data, targets=range(60), threat=QUICK)
+    report = feint.audit(model, data, targets=range(100), threat=QUICK)
     assert shared and not report.counts["unknown"]
     assert_evasions_replay(report, model, data)
 
@@ -144,7 +146,9 @@ def test_an_unknown_device_is_refused(spam, gcn):
 @pytest.mark.parametrize("access", ["labels", "scores", "white-box"])
 def test_a_gpu_agrees_with_the_cpu(spam, gcn, access):
     threat = Threat(queries=50, setup_queries=1000, access=access)
-    assert verdicts(gcn, spam, threat, attacks=["random"], device="cuda") == verdicts(gcn, spam, threat, attacks=["random"])
+    assert verdicts(gcn, spam, threat, attacks=["random"], device="cuda") == verdicts(
+        gcn, spam, threat, attacks=["random"]
+    )
     assert_evasions_replay(feint.audit(gcn, spam, threat=threat, device="cuda"), gcn, spam)
     assert next(gcn.parameters()).is_cpu
     assert feint.harden(spam, device="cuda").reader.weight.is_cuda

@@ -2,13 +2,12 @@
 
 import pytest
 import torch
-from helpers import DICE, on_full_graph, random_edits, Net, random_graph
+from helpers import DICE, Net, on_full_graph, random_edits, random_graph
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch_geometric.data import Data
 
 from feint import Threat
-from feint.core.dice import Dice
 from feint.core.graph import Graph
 from feint.core.rules import Rules
 from feint.oracle import overlay, paths
@@ -16,6 +15,7 @@ from feint.oracle.calibration import calibrated
 from feint.oracle.engine import Engine
 from feint.oracle.reach import Reach, measure_reach
 from feint.oracle.victim import Victim
+
 
 @pytest.mark.parametrize("depth", [1, 2, 3])
 @pytest.mark.parametrize("kind", ["gcn", "gat", "sage", "gin", "cheb", "appnp", "max", "reversed"])

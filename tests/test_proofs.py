@@ -16,8 +16,8 @@ import feint
 from feint.core.graph import Graph
 from feint.core.rules import Rules
 from feint.oracle.engine import Engine
-from feint.proofs.formula import Formula
 from feint.oracle.victim import Victim
+from feint.proofs.formula import Formula
 from feint.proofs.prover import network_prover
 
 WIDTH, HIDDEN, CLASSES = 4, 5, 3

@@ -13,6 +13,7 @@ from feint.core.dice import Dice
 from feint.core.edits import Rows
 from feint.core.errors import RuleError
 from feint.core.graph import Graph
+from feint.core.names import Names
 from feint.core.rules import Rules
 from feint.core.table import Table
 from feint.core.words import Words
@@ -126,3 +127,42 @@ def test_tidy_keeps_legal_wirings_and_mends_the_rest(links):
 def test_an_impossible_threat_is_refused(spam, fields, cause):
     with pytest.raises(InputError, match=cause):
         Rules(Threat(**fields), Graph.of(spam))
+
+
+def test_two_valued_columns_and_tangled_sums_are_kept():
+    kinds = torch.eye(3)[torch.arange(30) % 3]
+    x = torch.cat([kinds, kinds[:, :1], torch.arange(30.0)[:, None] / 7], 1)
+    x = (x - x.mean(0)) / x.std(0)
+    table = Table(x, {})
+    for rows in (table.best(DICE.each(50).logistic(5)), table.nearest(DICE.each(50).logistic(5))):
+        assert ((rows.values[:, None, :3] == x[:3, :3]).all(2).sum(1) == 1).all()
+        assert torch.isin(rows.values[:, 3], x[:, 3]).all()
+
+
+def test_inferred_rules_can_be_overridden():
+    data = random_graph(30, 40, width=4)
+    data.x[:, 0], data.x[:, 3] = torch.arange(30), 1 - data.x[:, 2]
+    names, graph = Names(None, ["age", "b", "c", "d"]), Graph.of(data)
+
+    def best(gains, **overrides):
+        rules = Rules(Threat(**overrides), graph, names)
+        return rules.rows.best(torch.tensor(gains)).values.tolist()
+
+    assert best([1.0, 0, 0, 0], ranges={"AGE": (0, 99.5)})[0] == 99
+    assert best([1.0, 0, 0, 0], ranges={"age": (0, 99.5)}, whole={"age": False})[0] == 99.5
+    assert sum(best([0, 0, 1.0, 1.0])[2:]) == pytest.approx(1, abs=1e-4)
+    assert best([0, 0, 1.0, 1.0], sums={("c", "d"): None})[2:] == data.x.amax(0)[2:].tolist()
+    assert sum(best([0, 1.0, 1.0, 0], sums={("b", "c"): 0.5})[1:3]) == pytest.approx(0.5, abs=1e-4)
+    with pytest.raises(InputError, match="leave no row"):
+        best([0.0] * 4, ranges={"b": (3, 2)})
+
+
+def test_a_word_list_among_other_columns_keeps_its_real_lengths(spam):
+    data = spam.clone()
+    data.x, data.feature_names = torch.cat([spam.x, torch.arange(300.0)[:, None]], 1), None
+    data.column_groups, graph = {"bio": list(range(86))}, Graph.of(data)
+    space = Rules(Threat(), graph, Names.of(data, graph)).rows
+    assert space.best(torch.tensor([[1.0] * 87, [-1.0] * 87])).values[:, :86].sum(1).tolist() == [
+        12,
+        6,
+    ]

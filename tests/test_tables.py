@@ -55,8 +55,14 @@ def shuffled(text):
     [
         (lambda text: text.replace(",", ";").replace(".", ","), "utf-8-sig"),
         (lambda text: text.replace(",", "\t").replace("\n", "\r\n"), "utf-16"),
-        (lambda text: "Accounts by id and source; 2026\n\n" + text.replace("\n", "\n\n,\n"), "cp1252"),
-        (lambda text: text.replace("id,", "ID,").replace("source,target", "Source,TARGET"), "utf-8"),
+        (
+            lambda text: "Accounts by id and source; 2026\n\n" + text.replace("\n", "\n\n,\n"),
+            "cp1252",
+        ),
+        (
+            lambda text: text.replace("id,", "ID,").replace("source,target", "Source,TARGET"),
+            "utf-8",
+        ),
         (lambda text: text.replace(",", " , "), "utf-8"),
         (shuffled, "utf-8"),
     ],
@@ -66,7 +72,10 @@ def test_the_same_tables_as_people_save_them(tmp_path, change, encoding):
 
 
 def frames():
-    return [pd.read_csv(io.StringIO(text), dtype={"id": str, "source": str, "target": str}) for text in (NODES, EDGES)]
+    return [
+        pd.read_csv(io.StringIO(text), dtype={"id": str, "source": str, "target": str})
+        for text in (NODES, EDGES)
+    ]
 
 
 def test_parquet_frames_and_networkx(tmp_path):
@@ -82,10 +91,18 @@ def test_parquet_frames_and_networkx(tmp_path):
 
 
 def test_npz_and_scipy(tmp_path):
-    x, adjacency = np.arange(6.0).reshape(3, 2), sparse.csr_array([[0, 2.0, 0], [0, 0, 1], [0, 0, 0]])
-    parts = {f"adj_{name}": getattr(adjacency, name) for name in ("data", "indices", "indptr", "shape")}
+    x, adjacency = (
+        np.arange(6.0).reshape(3, 2),
+        sparse.csr_array([[0, 2.0, 0], [0, 0, 1], [0, 0, 0]]),
+    )
+    parts = {
+        f"adj_{name}": getattr(adjacency, name) for name in ("data", "indices", "indptr", "shape")
+    }
     np.savez(tmp_path / "a.npz", features=x, labels=[0, 1, 0], **parts)
-    for data in (feint.load_graph(tmp_path / "a.npz"), feint.load_graph(adjacency, x=sparse.csr_array(x), y=[0, 1, 0])):
+    for data in (
+        feint.load_graph(tmp_path / "a.npz"),
+        feint.load_graph(adjacency, x=sparse.csr_array(x), y=[0, 1, 0]),
+    ):
         assert data.x.tolist() == x.tolist() and data.y.tolist() == [0, 1, 0]
         assert data.edge_index.tolist() == [[0, 1], [1, 2]] and data.edge_weight.tolist() == [2, 1]
     np.savez(tmp_path / "b.npz", x=np.array([{}], object), edge_index=[[0], [0]])
@@ -107,7 +124,12 @@ def test_other_names_word_lists_and_edge_values(tmp_path):
 
 def test_word_lists_are_told_from_categories_and_columns_can_be_ordered(tmp_path):
     rows = (f"{i},w{i % 5} w{5 + i % 4},{['New York', 'San Jose'][i % 2]}" for i in range(20))
-    data = load(tmp_path, "\n".join(["id,tags,city", *rows]), "source,target\n", columns=["city=San Jose", "tags"])
+    data = load(
+        tmp_path,
+        "\n".join(["id,tags,city", *rows]),
+        "source,target\n",
+        columns=["city=San Jose", "tags"],
+    )
     assert data.feature_names == ["city=San Jose", *(f"tags:w{i}" for i in range(9))]
     assert data.x[1].tolist() == [1, 0, 1, 0, 0, 0, 0, 1, 0, 0]
 
@@ -136,7 +158,11 @@ def test_a_fault_is_named_with_its_row(tmp_path, nodes, edges, cause):
         load(tmp_path, nodes, edges)
 
 
-IDS = st.text(st.characters(categories=["L", "N", "P", "S", "Zs"]), min_size=1).map(str.strip).filter(bool)
+IDS = (
+    st.text(st.characters(categories=["L", "N", "P", "S", "Zs"]), min_size=1)
+    .map(str.strip)
+    .filter(bool)
+)
 
 
 @given(
@@ -150,7 +176,12 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separator,
         return file.getvalue()
 
     edges = [("source", "target"), *((name, next(iter(rows))) for name in rows)]
-    data = load(tmp_path_factory.mktemp("a"), written([("id", "value"), *rows.items()]), written(edges), directed=True)
+    data = load(
+        tmp_path_factory.mktemp("a"),
+        written([("id", "value"), *rows.items()]),
+        written(edges),
+        directed=True,
+    )
     assert dict(zip(data.ids, data.x[:, 0].tolist(), strict=True)) == rows
     assert {(data.ids[a], data.ids[b]) for a, b in data.edge_index.T.tolist()} == set(edges[1:])
     assert data.x.dtype == torch.float32

@@ -53,8 +53,14 @@ class Copying(Attack):
                 rivals = oracle.clean.scores[group].scatter(1, own[:, None], -torch.inf).argmax(1)
             order, ends, tried = self._copies.ranked(own, rivals), anchors(rules, group), 0
             while tried < order.shape[1] and oracle.standing(group).any():
-                size = min(max(tried, _FIRST_ROUND if oracle.graph.is_large else 1), _LARGEST_ROUND, order.shape[1] - tried)
-                owner, attempt = unroll((oracle.left(group) * oracle.standing(group)).clamp(max=size))
+                size = min(
+                    max(tried, _FIRST_ROUND if oracle.graph.is_large else 1),
+                    _LARGEST_ROUND,
+                    order.shape[1] - tried,
+                )
+                owner, attempt = unroll(
+                    (oracle.left(group) * oracle.standing(group)).clamp(max=size)
+                )
                 rows = self._copies.rows[order[owner, tried + attempt]].for_fakes(rules.nodes)
                 links = ends[owner, None, None].repeat(1, rules.nodes, 1)
                 oracle.ask(rules.edits(group[owner], rows, links))

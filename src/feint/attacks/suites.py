@@ -14,7 +14,10 @@ from feint.core.errors import InputError
 from feint.core.threat import Access, check_choice, grants
 
 BY_NAME: dict[str, Callable[[], Attack]] = {
-    **{attack.name: attack for attack in (Probing, Gradient, Transfer, LabelSearch, GA2C, Copying, Random)},
+    **{
+        attack.name: attack
+        for attack in (Probing, Gradient, Transfer, LabelSearch, GA2C, Copying, Random)
+    },
     **BASELINES,
 }
 

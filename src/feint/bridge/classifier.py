@@ -71,7 +71,7 @@ class MlnClassifier:
             table = np.hstack([false, table])
         return torch.as_tensor(table, device=x.device).float()
 
-    def prover(self, rules: Rules) -> Prover:
+    def prover(self, rules: Rules, threshold: None = None) -> Prover:
         if type(self) is not MlnClassifier:
             raise NotUnderstoodError("it is a subclass, which may answer in its own way")
         if rules.rows.kind != "words":

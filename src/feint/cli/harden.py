@@ -44,7 +44,7 @@ def harden(
         seed=graph.seed,
         device=device,
     )
-    save_model(hardened, out)
+    save_model(hardened, out, data.get("feature_names"))
     if isinstance(hardened, BoundedVotes):
         print(f"Validation nodes chose trust {hardened.trust:.3g} and relay {hardened.relay:g}.")
     usage = f"{model} --weights {out}" if model and ":" in model else out

@@ -12,6 +12,7 @@ from torch import Tensor
 from feint.core.errors import InputError, ModelError
 from feint.data.stock import STOCK_MODELS, train_stock_model
 from feint.defences.stored import load_model
+from feint.defences.votes import BoundedVotes
 
 
 def named_model(
@@ -23,13 +24,13 @@ def named_model(
         model = _from_code(Path(file), member)
         if weights and not isinstance(model, torch.nn.Module):
             raise InputError(f"--weights needs a torch.nn.Module, and {name} is not one")
-        return load_model(weights, model) if weights else model
+        return load_model(weights, model, data.get("feature_names")) if weights else model
     if weights:
         raise InputError("--weights goes with --model file.py:name")
     if name.lower().endswith(".pt2"):
         return _Exported(Path(name))
     if name.lower().endswith(".safetensors"):
-        model = load_model(name)
+        model = load_model(name, columns=data.get("feature_names"))
     elif name.lower() in STOCK_MODELS:
         model = train_stock_model(name.lower(), data, seed)
     else:
@@ -37,7 +38,14 @@ def named_model(
             f"--model must be file.py:name, a .pt2 file from torch.export, a .safetensors file "
             f"from feint harden, or one of {', '.join(STOCK_MODELS)}; it is {name!r}"
         )
-    return _Risk(model).eval() if one_score else model
+    if not one_score:
+        return model
+    if data.get("y") is not None and data.y.max() > 1:
+        raise InputError("a threshold is for two classes, and the labels have more")
+    if isinstance(model, BoundedVotes):
+        model.one_score = True
+        return model
+    return _Risk(model).eval()
 
 
 def _from_code(path: Path, member: str) -> Any:
@@ -76,9 +84,11 @@ class _Exported(torch.nn.Module):
             raise InputError(
                 f"{path}: it cannot be read as a torch.export file: {error}"
             ) from error
-        if not program.range_constraints:
+        first = program.graph_signature.user_inputs[0]
+        x = next(node.meta["val"] for node in program.graph.nodes if node.name == first)
+        if isinstance(x.shape[0], int):
             raise ModelError(
-                f"{path} was exported for one size of graph, so it cannot take fakes. Export it with "
+                f"{path} was exported for one size of graph, so it takes no fakes. Export it with "
                 "dynamic_shapes=({0: torch.export.Dim.AUTO}, {1: torch.export.Dim.AUTO})"
             )
         self.inner, self._extras = program.module(), program.graph_signature.user_inputs[2:]

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from feint.core.errors import InputError
 from feint.core.files import read_limited
-from feint.core.threat import Access, Direction, RowKind, Threat
+from feint.core.threat import YES_NO, Access, Direction, RowKind, Threat
 
 Out = Annotated[Path | None, Option(file_okay=False, help="Folder for the report's files.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
@@ -47,7 +47,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     for name, parameter in inspect.signature(command).parameters.items():
         if is_dataclass(parameter.annotation):
             groups[name] = parameter.annotation
-            flat += inspect.signature(parameter.annotation).parameters.values()
+            flat += inspect.signature(groups[name]).parameters.values()
         else:
             flat.append(parameter)
 
@@ -227,28 +227,11 @@ class ThreatOptions:
         return Threat(
             **{name: getattr(self, name) for name in plain},
             protected=protected,
-            fixed=_pairs("--fixed", self.fixed, _value),
+            fixed=_pairs("--fixed", self.fixed, str),
             ranges=_pairs("--range", self.range_, lambda text: tuple(map(float, text.split(":")))),
-            whole=_pairs("--whole", self.whole, lambda text: _YES_NO[text.lower()]),
+            whole=_pairs("--whole", self.whole, lambda text: bool(YES_NO[text.lower()])),
             sums={tuple(map(str.strip, keys.split("+"))): total for keys, total in sums.items()},
         )
-
-
-_YES_NO = {"yes": True, "true": True, "no": False, "false": False}
-
-
-def _value(text: str) -> Any:
-    """A number if it reads as one, though a category such as `007` keeps its spelling."""
-    try:
-        return (
-            _YES_NO[text.lower()]
-            if text.lower() in _YES_NO
-            else int(text)
-            if str(text).lstrip("-").isdecimal() and str(int(text)) == text
-            else float(text)
-        )
-    except ValueError:
-        return text
 
 
 def _pairs(flag: str, given: Names, read: Callable[[str], Any]) -> dict[str, Any]:

@@ -149,7 +149,9 @@ class Graph:
     def symmetric(self) -> bool:
         """Whether each edge is listed as often as its reverse. It compares sums of hashes."""
         (sources, sinks), size = self.edge_index, self.size
-        return bool(scrambled(sinks * size + sources).sum() == scrambled(sources * size + sinks).sum())
+        return bool(
+            scrambled(sinks * size + sources).sum() == scrambled(sources * size + sinks).sum()
+        )
 
     @cached_property
     def undirected(self) -> bool:
@@ -248,7 +250,7 @@ class Graph:
 
 
 def _edges(data: Any) -> tuple[Any, Tensor | None]:
-    """`edge_index`, or else the edges of the sparse `adj_t`, with their weights unless all are 1."""
+    """`edge_index`, or else the edges of the sparse `adj_t`, with weights unless all are 1."""
     edge_index, matrix = (as_tensor(getattr(data, name, None)) for name in ("edge_index", "adj_t"))
     if edge_index is not None or not isinstance(matrix, Tensor):
         return edge_index, None

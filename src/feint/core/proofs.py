@@ -1,5 +1,6 @@
 """What a model offers if it can be searched exhaustively."""
 
+import math
 from dataclasses import dataclass
 from inspect import isroutine
 from typing import Protocol
@@ -19,7 +20,7 @@ class Finding:
 
 
 class Prover(Protocol):
-    """A model may give one from its method `prover(rules)`, or raise `NotUnderstoodError`.
+    """A model's method `prover(rules, threshold)` gives one, or raises `NotUnderstoodError`.
 
     Attributes:
         goes_first: Whether it settles targets faster than gradients do.
@@ -33,6 +34,13 @@ class Prover(Protocol):
 
 class NotUnderstoodError(Exception):
     """No proof is possible for this model. The message says why, as in 'it uses GATConv'."""
+
+
+def threshold_logit(threshold: float) -> float:
+    """For a score that went through a sigmoid. Near 1, rounding is larger than a proof's margin."""
+    if not 1e-30 < threshold < 0.999:
+        raise NotUnderstoodError("its score is too flat around the threshold")
+    return math.log(threshold / (1 - threshold))
 
 
 def check_unaltered(module: Module) -> None:

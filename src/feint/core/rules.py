@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -17,7 +18,7 @@ from feint.core.names import Names
 from feint.core.plural import counted
 from feint.core.ragged import indices
 from feint.core.table import Overrides, Table
-from feint.core.threat import MOST_EDGES, Direction, Threat
+from feint.core.threat import MOST_EDGES, YES_NO, Direction, Threat
 from feint.core.words import Words, looks_like_words
 
 
@@ -193,6 +194,9 @@ def _fixed(key: Any, value: Any, names: Names) -> tuple[int, float]:
     """A category is fixed by making its own column 1."""
     if (column := names.find_column(f"{key}={value}")) is not None:
         return column, 1.0
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(YES_NO.get(value.lower(), value))
     return names.column(key, "fixed"), _number(f"fixed[{key!r}]", value)
 
 

@@ -95,7 +95,9 @@ class Table:
     def __init__(self, x: Tensor, fixed: dict[int, float], given: Overrides | None = None) -> None:
         given, self.width, self.entries = given or Overrides(), x.shape[1], x.shape[1]
         self._real, self._least, self._most = x, x.amin(0), x.amax(0)
-        self._paired = _in_every_row(x, lambda rows, at: (rows == self._least[at]) | (rows == self._most[at]))
+        self._paired = _in_every_row(
+            x, lambda rows, at: (rows == self._least[at]) | (rows == self._most[at])
+        )
         self._paired &= self._most > self._least
         self._paired[[*given.ranges, *given.whole]] = False
         for column, value in fixed.items():
@@ -197,9 +199,7 @@ class Table:
     def _to_levels(self, rows: Tensor) -> Tensor:
         if not self._paired.any():
             return rows
-        return ((rows - self._least) / (self._most - self._least)).where(
-            self._paired, rows
-        )
+        return ((rows - self._least) / (self._most - self._least)).where(self._paired, rows)
 
     def _from_levels(self, levels: Tensor) -> Tensor:
         return self._most.where(levels > 0.5, self._least).where(self._paired, levels)

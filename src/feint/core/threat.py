@@ -13,6 +13,7 @@ RowKind = Literal["words", "table"]
 
 MOST_NODES = 100
 MOST_EDGES = 1000
+YES_NO = {"yes": 1, "y": 1, "true": 1, "t": 1, "1": 1, "no": 0, "n": 0, "false": 0, "f": 0, "0": 0}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """A table's columns as numbers: plain ones, yes or no, categories and word lists."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +12,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from feint.core.errors import InputError
+from feint.core.threat import YES_NO
 from feint.data.files import Sheet
 
 MOST_CATEGORIES = 1000
-YES_NO = dict.fromkeys(["yes", "y", "true", "t", "1"], 1) | dict.fromkeys(
-    ["no", "n", "false", "f", "0"], 0
-)
 _MISSING = {"", "nan", "n/a", "#n/a", "null", "<na>"}
 _WORD = re.compile(r"[^\s,;|\[\]{}\"']+")
 _GROUPED_DIGITS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -134,10 +133,12 @@ def in_order(texts: Sequence[str]) -> list[str]:
 
 
 def _spread(cells: Cells, kind: str, joint: str, lists: list[list[str]]) -> Block:
-    """A column of ones and zeros for each value. Values that differ only in case are one."""
-    spellings = {value.casefold(): value for value in sorted({v for each in lists for v in each})}
+    """A column of ones and zeros for each value. Letter case makes no difference."""
+    values = sorted({value for each in lists for value in each})
+    keys = {value: unicodedata.normalize("NFKC", value).casefold() for value in values}
+    spellings = {key: value for value, key in keys.items()}
     places = {key: place for place, key in enumerate(in_order(list(spellings)))}
-    rows = [sorted({places[value.casefold()] for value in each}) for each in lists]
+    rows = [sorted({places[keys[value]] for value in each}) for each in lists]
     columns, ends = [place for row in rows for place in row], np.cumsum([0, *map(len, rows)])
     table = sparse.csr_array(
         (np.ones(len(columns), np.float32), columns, ends), (len(rows), len(places))

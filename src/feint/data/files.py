@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from feint.core.errors import InputError
 from feint.core.files import read_limited
@@ -52,12 +52,9 @@ def read_sheet(path: Path, keys: Sequence[str], flags: str) -> Sheet:
     """The header is the first row that names all the `keys`, which `flags` can change."""
     if path.suffix.lower() == ".parquet":
         return sheet_of(_parquet(path), str(path))
-    decoded = from_bytes(
-        read_limited(path, MOST_BYTES), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if decoded is None:
-        raise InputError(f"{path}: it is not text in UTF-8, UTF-16 or Windows-1252")
-    file = io.StringIO(str(decoded), newline=None)
+    content = read_limited(path, MOST_BYTES)
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    file = io.StringIO(text if content else "", newline=None)
     opening = list(islice(file, _MOST_TITLE_LINES + 20))
     cells = [
         re.compile(rf"(^|[,;\t|])[ \"]*{re.escape(key)}[ \"]*([,;\t|]|$)", re.I) for key in keys

@@ -70,7 +70,8 @@ def load_graph(
             share >= 0.75,
         )
         data.notes.append(
-            f"No split was given, so seed {seed} made one: 50% training, 25% validation and 25% test."
+            f"No split was given, so seed {seed} made one: "
+            "50% training, 25% validation and 25% test."
         )
     return data
 
@@ -84,7 +85,8 @@ def _from_path(
         return load_benchmark(str(path), data_dir).update({"notes": []}), False
     if not path.is_dir():
         raise InputError(
-            f"{path} is not a folder with nodes and edges tables, an .npz file, or one of {', '.join(BENCHMARKS)}"
+            f"{path} is not a folder with nodes and edges tables, "
+            f"an .npz file, or one of {', '.join(BENCHMARKS)}"
         )
     sheets = []
     for name, keys, flags in [
@@ -93,7 +95,8 @@ def _from_path(
     ]:
         if len(found := _tables(path, name)) != 1:
             raise InputError(
-                f"{path} must hold one table named {name} ({', '.join(SUFFIXES)}), and has {len(found)}. "
+                f"{path} must hold one table named {name} ({', '.join(SUFFIXES)}), "
+                f"and has {len(found)}. "
                 "Heterogeneous graphs, with a table for each type, are not supported"
             )
         sheets.append(read_sheet(found[0], keys, flags))
@@ -136,9 +139,11 @@ def _settle_direction(data: Data, directed: bool | None) -> None:
     if directed is None and one_way.any():
         directed = bool((~one_way & (sources != sinks)).any())
         data.notes.append(
-            "Only some edges are listed both ways, so the graph was read as directed; --undirected changes that."
+            "Only some edges are listed both ways, so the graph was read as directed; "
+            "--undirected changes that."
             if directed
-            else "Each edge is listed once, and was read as running both ways; --directed changes that."
+            else "Each edge is listed once, and was read as running both ways; "
+            "--directed changes that."
         )
     if not directed:
         edges = torch.cat([graph.edge_index, graph.edge_index[:, one_way].flip(0)], 1)

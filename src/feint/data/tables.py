@@ -115,7 +115,8 @@ def _features(blocks: list[Block], order: NDArray[Any], layout: Layout) -> Data:
             ]
             if not matches:
                 raise InputError(
-                    f"--column names {wanted!r}, but the columns are {', '.join(map(repr, names[:20]))}"
+                    f"--column names {wanted!r}, "
+                    f"but the columns are {', '.join(map(repr, names[:20]))}"
                 )
             chosen += matches
     x = _joined(blocks)[order]
@@ -124,7 +125,8 @@ def _features(blocks: list[Block], order: NDArray[Any], layout: Layout) -> Data:
         if owners[column].kind != "number":
             groups.setdefault(owners[column].source, []).append(place)
     notes = [
-        f"The column {block.source!r} was read as a {block.kind} with {counted(len(block.names), 'value')}."
+        f"The column {block.source!r} was read as a {block.kind} "
+        f"with {counted(len(block.names), 'value')}."
         for block in blocks
         if block.source in groups
     ]

@@ -30,7 +30,8 @@ class RowReader(torch.nn.Module):
     @classmethod
     def suited_to(cls, graph: Graph, hidden: int, classes: int) -> "RowReader":
         x = graph.x
-        reader = cls(graph.width, hidden, classes, looks_like_words(x)).to(x.device)
+        with x.device:
+            reader = cls(graph.width, hidden, classes, looks_like_words(x))
         if reader.words:
             reader.scale = ((len(x) + 2) / (x.count_nonzero(0) + 1)).log().sqrt()
         else:

@@ -1,6 +1,8 @@
 """Hardened models as safetensors files. Loading one runs no code."""
 
 import copy
+from collections.abc import Sequence
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,10 @@ from feint.defences.votes import BoundedVotes
 _KIND, _VERSION = "model", 1
 
 
-def save_model(model: Module, path: str | PathLike[str]) -> None:
+def save_model(
+    model: Module, path: str | PathLike[str], columns: Sequence[str] | None = None
+) -> None:
+    """`columns` are the names of its features, which loading can then check."""
     settings: dict[str, Any] = {"architecture": "own"}
     if type(model) is BoundedVotes:
         reader = model.reader
@@ -27,12 +32,23 @@ def save_model(model: Module, path: str | PathLike[str]) -> None:
     elif type(model) is TwoLayers:
         settings = {"architecture": "stock", "shape": model.shape}
     weights = {name: each.clone() for name, each in model.state_dict().items()}  # None shared.
-    save_weights(Path(path), weights, _KIND, _VERSION, settings)
+    save_weights(
+        Path(path), weights, _KIND, _VERSION, settings | {"columns": columns and list(columns)}
+    )
 
 
-def load_model(path: str | PathLike[str], architecture: Module | None = None) -> Module:
+def load_model(
+    path: str | PathLike[str],
+    architecture: Module | None = None,
+    columns: Sequence[str] | None = None,
+) -> Module:
     """The saved model. One of the user's own needs `architecture`, of which it fills a copy."""
     weights, settings = load_weights(Path(path), _KIND, _VERSION)
+    if columns and (trained_on := settings.get("columns")) and trained_on != list(columns):
+        ours, theirs = next(pair for pair in zip_longest(columns, trained_on) if pair[0] != pair[1])
+        raise InputError(
+            f"{path} was trained with the column {theirs!r} where the graph has {ours!r}"
+        )
     if architecture is None and settings.get("architecture") == "own":
         raise InputError(
             f"{path} holds weights for your own architecture; give that too, "

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from feint.attacks.sites import nearby, packed
 from feint.core.edits import NO_LINK, Edits
-from feint.core.proofs import Finding, NotUnderstoodError, Prover, check_unaltered
+from feint.core.proofs import Finding, NotUnderstoodError, Prover, check_unaltered, threshold_logit
 from feint.core.ragged import indices, rank_within
 from feint.core.rules import Rules
 from feint.defences.reader import RowReader
@@ -25,8 +25,10 @@ class BoundedVotes(torch.nn.Module):
     """A node's score is its own log-probability plus `trust` times the votes that it hears.
 
     Each node votes by its own row. A vote counts once along each edge, and `relay` times along
-    each walk of two edges.
+    each walk of two edges. With `one_score`, a model of two classes gives the second's probability.
     """
+
+    one_score = False
 
     def __init__(self, reader: RowReader, trust: float = 0.0, relay: float = 0.0) -> None:
         super().__init__()
@@ -34,7 +36,8 @@ class BoundedVotes(torch.nn.Module):
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         own, _, direct, relayed = self.tally(x, edge_index)
-        return own + self.trust * (direct + self.relay * relayed)
+        scores = own + self.trust * (direct + self.relay * relayed)
+        return scores.diff().sigmoid() if self.one_score else scores
 
     def tally(self, x: Tensor, edge_index: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Each node's log-probabilities and vote, and the votes from one and two hops away."""
@@ -45,14 +48,14 @@ class BoundedVotes(torch.nn.Module):
             heard.append(torch.zeros_like(own).index_add_(0, edge_index[1], sent))
         return own, heard[0], heard[1], heard[2]
 
-    def prover(self, rules: Rules) -> Prover:
+    def prover(self, rules: Rules, threshold: float | None = None) -> Prover:
         for part in self.modules():
             if type(part) not in (BoundedVotes, RowReader, torch.nn.Linear):
                 raise NotUnderstoodError(f"it uses {type(part).__name__}")
             check_unaltered(part)
         if self.trust < 0 or self.relay < 0:
             raise NotUnderstoodError("its trust or its relay is negative")
-        return _VoteProver(self, rules)
+        return _VoteProver(self, rules, 0.0 if threshold is None else threshold_logit(threshold))
 
 
 @torch.no_grad()
@@ -108,7 +111,7 @@ class _Swing:
                 )
             return torch.stack(totals, 1)
 
-        # A fake on the target relays one vote for each other edge, or more if that is a neighbour's.
+        # A fake on the target relays one vote for each other edge, or more from a neighbour.
         spare, stranger = rules.edges - 1, float(hears or rules.nodes > 1)
         extra = (times + leaning(neighbour, labels[owner]) - stranger).relu()
         self._on = loops[:, None] + leaning(nodes, labels) + spare * stranger
@@ -125,10 +128,11 @@ class _VoteProver:
     name = "vote count"
     goes_first = True
 
-    def __init__(self, model: BoundedVotes, rules: Rules) -> None:
+    def __init__(self, model: BoundedVotes, rules: Rules, handicap: float) -> None:
         self._model, self._rules, graph = model, rules, rules.graph
-        self._own, self._votes = model.tally(graph.x, graph.edge_index)[:2]
-        scores = model(graph.x, graph.edge_index)
+        self._own, self._votes, direct, relayed = model.tally(graph.x, graph.edge_index)
+        scores = self._own + model.trust * (direct + model.relay * relayed)
+        scores[:, 0] += handicap
         self._labels = scores.argmax(1)
         swing = _Swing(rules, self._votes, graph.nodes, self._labels).most(model.relay)
         self._least, self._rivals = _leads(scores, self._labels, model.trust * swing).min(1)

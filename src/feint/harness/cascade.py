@@ -104,7 +104,9 @@ class Cascade:
         docket.reasons.update(dict.fromkeys(docket.targets[done & ledger.failed].tolist(), cause))
         if self._keep and done.any():
             self._keep()
-        self._next_record = start + max(_SECONDS_BETWEEN_RECORDS, _WORK_PER_RECORD * (time.monotonic() - start))
+        self._next_record = start + max(
+            _SECONDS_BETWEEN_RECORDS, _WORK_PER_RECORD * (time.monotonic() - start)
+        )
 
     def _confirm(self) -> None:
         """Replay the new claims on ordinary graphs, and drop any that fail."""

@@ -168,7 +168,11 @@ def _damage(edits: Edits, rules: Rules) -> list[Entry]:
     means = real.new_zeros(graph.width).index_add_(0, rows.columns.flatten(), values.flatten())
     means, usual = means / len(values), real.mean(0)
     shifts = means - usual
-    if rules.rows.kind == "table":
+    # A column that the adversary cannot choose is not its doing.
+    shifts[list(rules.fixed)] = 0
+    if isinstance(rules.rows, Table):
+        for each in rules.rows.sums:
+            shifts[each.columns] *= rules.rows.low[each.columns].sum() < each.most
         shifts = (shifts / real.std(0, correction=0)).nan_to_num(0, 0, 0)
     top = (shifts.abs() if rules.rows.kind == "table" else shifts).topk(
         min(_DAMAGING_COLUMNS, graph.width)
@@ -191,5 +195,7 @@ def _checks(setting: Setting) -> list[str]:
     if setting.witness is not setting.paths[-1]:
         place = "an ordinary copy of the target's neighbourhood"
         if setting.rules.graph.is_large and setting.witness is not setting.paths[0]:
-            place += ", or on the full graph beside other targets' fakes that barely moved its scores"
+            place += (
+                ", or on the full graph beside other targets' fakes that barely moved its scores"
+            )
     return [*checks, f"Every edit was legal, and every evasion was confirmed on {place}."]

@@ -53,7 +53,9 @@ class Examiner:
                 continue
             attack, self.setup.allowed = self.suite[number], self._setups[number]
             settings = (each for each in (self.setting, self.setting.smaller) if each)
-            ledgers = [self.ledger(each, each.rules.graph.nodes[:0], self.setup) for each in settings]
+            ledgers = [
+                self.ledger(each, each.rules.graph.nodes[:0], self.setup) for each in settings
+            ]
 
             def show(name: str = attack.name) -> None:
                 progress(f"{name} set-up", self.setup.spent, self.setup.allowed, "queries")

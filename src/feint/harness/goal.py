@@ -34,7 +34,7 @@ def cutoff(
 
 
 def usual_targets(data: Any, graph: Graph, truth: Tensor, goal: str | None) -> Tensor:
-    """The test nodes. A goal leaves out those whose true label is where the adversary wants them."""
+    """The test nodes. A goal leaves out those that truly are what the adversary wants."""
     tested = getattr(data, "test_mask", None)
     nodes = graph.nodes if tested is None else graph.select(tested, "data.test_mask")
     return nodes if goal is None else nodes[truth[nodes] != int(goal == "frame")]

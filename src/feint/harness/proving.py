@@ -15,7 +15,7 @@ from feint.oracle.victim import Victim
 def prover_for(victim: Victim, rules: Rules) -> Prover:
     """Raises `NotUnderstoodError`."""
     if hasattr(model := victim.model, "prover"):
-        return model.prover(rules)
+        return model.prover(rules, victim.threshold)
     from feint.proofs.prover import network_prover  # It imports PyG, which takes a second.
 
     return network_prover(victim, rules)

@@ -32,11 +32,8 @@ def replay(report: Report, model: Model, data: Any, **options: Any) -> Report:
     entries = {places[name]: each for each in evaded if (name := str(each["target"])) in places}
     if not entries:
         raise InputError("the report has no evasion of a node that is in this graph")
-    if missing := set(saved["columns"]) - set(names.columns):
-        if len(missing) == len(saved["columns"]):
-            raise InputError(
-                f"the graph has none of the report's columns, such as {min(missing)!r}"
-            )
+    if len(missing := set(saved["columns"]) - set(names.columns)) == len(saved["columns"]):
+        raise InputError(f"the graph has none of the report's columns, such as {min(missing)!r}")
     if not {"threshold", "false_positive_rate"} & options.keys():
         way = "threshold" if saved["false_positive_rate"] is None else "false_positive_rate"
         options[way] = saved[way]

@@ -56,7 +56,10 @@ def calibrated(victim: Victim, rules: Rules, dice: Dice) -> Setting:
     edits, expected = _unedited(victim, rules, dice)
     # One full pass shows that fakes act on the whole graph as they do on its parts.
     trial = _trial_edits(rules, 1, dice.split("trial"))[:1]
-    edits, expected = Edits.joined([trial, edits]), torch.cat([Engine(victim, full).outputs(trial), expected])
+    edits, expected = (
+        Edits.joined([trial, edits]),
+        torch.cat([Engine(victim, full).outputs(trial), expected]),
+    )
     exact = []
     for path in (each.moved_to(graph) for each in local):
         cheap = _affordable(path, edits)

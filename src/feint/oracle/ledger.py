@@ -33,7 +33,12 @@ class Ledger:
     """
 
     def __init__(
-        self, engine: Engine, rules: Rules, targets: Tensor, setup: Allowance | None = None, reference: Path | None = None
+        self,
+        engine: Engine,
+        rules: Rules,
+        targets: Tensor,
+        setup: Allowance | None = None,
+        reference: Path | None = None,
     ) -> None:
         self.engine, self.rules, self.targets = engine, rules, targets
         self.victim = engine.victim
@@ -103,7 +108,7 @@ class Ledger:
         self.spent = spent
 
     def _spot_check(self, edits: Edits, outputs: Tensor, broken: Tensor) -> None:
-        """Each time the queries double, or less often on a large graph, repeat one on another path."""
+        """Each time the queries double, or more seldom on a large graph, repeat one elsewhere."""
         if self.engine.path is self._reference.path or self.total < self._next_spot_check:
             return
         self._next_spot_check = (32 if self.rules.graph.is_large else 2) * self.total

@@ -148,14 +148,18 @@ class Neighbourhoods(LocalPath):
             edited = Edited(graph.incoming, edits[span], self.direction)
             sinks, sources, edge_ids = edited.entering(inner)
             leaving, ends, leaving_ids = sinks, sources[:0], edge_ids
-            if not (mirrored := graph.symmetric and self.direction == "both" and not graph.edge_values):
+            if not (
+                mirrored := graph.symmetric and self.direction == "both" and not graph.edge_values
+            ):
                 backwards = Edited(graph.outgoing, edits[span], _REVERSED[self.direction])
                 leaving, ends, leaving_ids = backwards.entering(inner)
             met = inner, sources, ends, edited.targets, edited.fakes
             keys, rows = torch.cat(met).unique(return_inverse=True)
             inner, sources, ends, outputs, _ = rows.split([len(each) for each in met])
             ends = sources if mirrored else ends
-            out = where(torch.ones_like(keys, dtype=torch.bool).index_fill_(0, inner, False).take(ends))
+            out = where(
+                torch.ones_like(keys, dtype=torch.bool).index_fill_(0, inner, False).take(ends)
+            )
             sources = torch.cat([sources, inner.take(leaving.take(out))])
             view, nodes = edited.split(keys)
             fakes = where(nodes >= graph.size)

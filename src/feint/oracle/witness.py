@@ -1,6 +1,5 @@
 """Replaying evasions on ordinary graphs."""
 
-
 import torch
 from torch import Tensor
 
@@ -50,7 +49,9 @@ def _in_company(setting: Setting, claims: Edits, outputs: Tensor) -> None:
         return
     asked = Engine(victim, setting.paths[0]).outputs(claims)
     allowed = _INTERFERENCE * victim.leads(asked)
-    waiting = [where((claims.like == like) & ~victim.nearly_tied(asked)) for like in claims.like.unique()]
+    waiting = [
+        where((claims.like == like) & ~victim.nearly_tied(asked)) for like in claims.like.unique()
+    ]
     while waiting:
         if costs[company := waiting.pop()].sum() < 4 * graph.edge_count:
             continue

@@ -82,7 +82,7 @@ def tariff(scene: Scene, on_target: int) -> Tariff:
 
 
 def _lines(scene: Scene, weights: Tensor, centre: Tensor, sway: Tensor) -> tuple[Tensor, Tensor]:
-    """For hidden states that sway about a centre: the slopes of their bound, and its value there."""
+    """For hidden states that sway about a centre: their bound's slopes, and its value there."""
     if not scene.ground.layer.rectified:
         return weights, (weights * centre).sum(-1)
     slope, lift = relaxed(weights, centre + sway[0], centre + sway[1])

@@ -27,7 +27,10 @@ class Formula(Path):
         """Raises `NotUnderstoodError`."""
         super().__init__(rules.graph, rules.direction)
         self._structure, self._dtype = read_structure(victim, self.graph), victim.clean.dtype
-        self._scheme, (self._first, self._last) = self._structure.scheme, self._structure.two_layers()
+        self._scheme, (self._first, self._last) = (
+            self._structure.scheme,
+            self._structure.two_layers(),
+        )
         self._adjacency = self._scheme.adjacency(self.graph)
         self._field = Field(self._first, self._scheme, self._adjacency, self.graph.x)
 
@@ -70,7 +73,9 @@ class Formula(Path):
         is_fake = (edited.split(readers)[1] >= size)[:, None]
         sums = (looped * scheme.at_source(degree)[:, None]).where(is_fake, looped)
         reader, senders = edited.new_sources(readers)
-        sent = scheme.at_source(degrees(senders))[:, None] * values(senders, field.messages, messages)
+        sent = scheme.at_source(degrees(senders))[:, None] * values(
+            senders, field.messages, messages
+        )
         sums = sums.index_add(0, reader, sent)
         if scheme.loops:
             sums = sums.index_add(0, *self._thinning(edited, readers))
@@ -88,7 +93,10 @@ class Formula(Path):
         keys, gained = edited.new_sinks.unique_consecutive(return_counts=True)
         view, node = edited.split(keys)
         view, node, gained = view[node < size], node[node < size], gained[node < size]
-        counts, (own_view, own_node) = view.bincount(minlength=len(edited.targets)), edited.split(readers)
+        counts, (own_view, own_node) = (
+            view.bincount(minlength=len(edited.targets)),
+            edited.split(readers),
+        )
         reader, place = unroll(counts[own_view] * (own_node < size))
         linked = starts(counts)[own_view[reader]] + place
         pairs = own_node[reader] * size + node[linked]

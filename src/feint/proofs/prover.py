@@ -1,6 +1,5 @@
 """The prover for a user's own network: cheap bounds, and then exact search."""
 
-import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +9,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from feint.core.proofs import Finding, NotUnderstoodError, Prover
+from feint.core.proofs import Finding, NotUnderstoodError, Prover, threshold_logit
 from feint.core.rules import Rules
 from feint.core.table import Table
 from feint.oracle.victim import Victim
@@ -138,8 +137,8 @@ def _against_threshold(structure: Structure, last: Layer, victim: Victim) -> Lay
         return last
     threshold = victim.threshold
     if structure.squash:
-        if structure.squash != "sigmoid" or not 1e-30 < threshold < 0.999:
-            raise NotUnderstoodError("its score is too flat around the threshold")
-        threshold = math.log(threshold / (1 - threshold))
+        if structure.squash != "sigmoid":
+            raise NotUnderstoodError("its one score goes through a softmax")
+        threshold = threshold_logit(threshold)
     second = last.bias.new_tensor([[0, 1]])
     return last.then(Layer.of(None, second, second.new_tensor([threshold, 0])))

@@ -61,7 +61,9 @@ class Structure:
             return first, last
         passed = torch.cat([last.passed, last.offset[None]])
         kept = functional.pad(last.kept, (0, 0, 0, 1))
-        return first.with_constant_unit(), replace(last, passed=passed, kept=kept, offset=0 * last.bias)
+        return first.with_constant_unit(), replace(
+            last, passed=passed, kept=kept, offset=0 * last.bias
+        )
 
 
 @dataclass(frozen=True)

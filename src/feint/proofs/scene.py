@@ -35,7 +35,7 @@ class Ground:
         self.fake_weights = scheme.at_source(self.degrees.double() + scheme.loops)
         self.row_weights = torch.cat([layer.passed, layer.kept], 1)
 
-        units = torch.eye(self.row_weights.shape[1]).to(self.row_weights)
+        units = torch.ones_like(self.row_weights[0]).diag()
         ends = torch.stack([self.cheapest(units), -self.cheapest(-units)]).chunk(2, 1)
         self.message_range, self.kept_range = ends[0], ends[1]
         self.sent_range = _hull(self.fake_weights[:, None, None] * self.message_range)

@@ -115,7 +115,7 @@ class Wired:
         return edits
 
     def _far_links(self, costs: Tensor, counts: Tensor, box: Box | None) -> tuple[Tensor, Tensor]:
-        """A link's effect depends on how many fakes share its end, so it assumes the best number."""
+        """A link's effect depends on how many fakes share its end, so it assumes the best."""
         scene, ground, near = self.scene, self.scene.ground, self.scene.near
         second = scene.sites[near:]
         muting = ((self._reads_far[:-1] @ costs[:, :near]) * scene.messages[near:]).sum(2)

@@ -105,11 +105,8 @@ class Report:
 
     def _repr_html_(self) -> str:
         """In a frame of its own, so that neither it nor the notebook can touch the other."""
-        return (
-            '<iframe sandbox="allow-scripts" title="feint audit" '
-            f'style="width:100%;height:48rem;border:0" srcdoc="{escape(pages.html(self._document))}">'
-            "</iframe>"
-        )
+        page, style = escape(pages.html(self._document)), "width:100%;height:48rem;border:0"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
     def to_frame(self) -> "DataFrame":
         """One row a target."""

@@ -46,7 +46,7 @@ class Adversary:
 
     def fake_constants(self, program: Program) -> Evidence:
         kinds = {program.predicates[name].types[0] for name in self.fake_flips}
-        return Evidence(domains={kind: self._names for kind in sorted(kinds)})
+        return Evidence(domains=dict.fromkeys(sorted(kinds), self._names))
 
     def opened(self, truth: Knowledge, name: str) -> Table:
         """The predicate's table, with every atom unknown that the adversary could change."""

@@ -27,7 +27,7 @@ def likelihood_examples(
     missing: bool,
     database: Database,
 ) -> Iterator[Example]:
-    """The targets' network given the evidence, or for pseudo-likelihood each one's given the rest."""
+    """The targets' network given the evidence, or with `pseudo` each one's given the rest."""
     unknown = set(targets) if missing else set()
     if program.dialect.family == "tuffy" and not pseudo:
         unknown |= {p.name for p in program.predicates.values() if not p.closed} - set(targets)

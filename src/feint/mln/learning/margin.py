@@ -23,7 +23,7 @@ def widest_margin(
     iterations: int,
     gap: float,
 ) -> Floats:
-    """Minimise |w - mean|² / 2 deviation² plus each example's greatest violation, to within a gap."""
+    """Minimise |w - mean|² / 2 deviation² plus each example's greatest violation."""
     centre, free = np.append(np.where(free, mean, start), 1), np.append(free, False)
     best = proposal = np.zeros(free.sum())  # In deviations from the mean.
     lowest, bound, planes = np.inf, 0.0, _Planes(len(best))

@@ -1,10 +1,11 @@
 """Hardened models under the white-box suite, trained without the test nodes. Means of three seeds.
 
-python benchmarks/hardening.py [--data-dir DIR] [--only votes|training|proofs]
+python benchmarks/hardening.py [--data-dir DIR] [--only proofs|votes|gcn|sage]
 """
 
 import argparse
 import time
+from functools import partial
 
 import numpy as np
 from speed import papers_threat
@@ -23,6 +24,7 @@ def show(title, data, make, seeds=SEEDS, **fields):
         training, report = time.perf_counter() - start, feint.audit(model, data, threat=threat)
         shares = report.clean_accuracy, report.attacked_accuracy, report.proved_accuracy
         figures.append([*(100 * np.array(shares)), training, report.seconds])
+        print("  seed", seed, np.round(figures[-1], 1), flush=True)
     line = "clean {:.1f}, attacked {:.1f}, proved {:.1f}; training {:.0f} s, audit {:.0f} s"
     print(f"{title}:", line.format(*np.mean(figures, 0)), flush=True)
 
@@ -35,14 +37,12 @@ def votes(folder):
         show(f"{name}, votes, {fakes} fakes", load_benchmark(name, folder), make, nodes=fakes)
 
 
-def training(folder):
-    for kind in ("gcn", "sage"):
+def training(kind, folder):
+    def make(seen, threat, seed):
+        model = train_stock_model(kind, seen, seed)
+        return feint.harden(seen, threat=threat, model=model, seed=seed)
 
-        def make(seen, threat, seed, kind=kind):
-            model = train_stock_model(kind, seen, seed)
-            return feint.harden(seen, threat=threat, model=model, seed=seed)
-
-        show(f"cora, {kind} trained against injection", load_benchmark("cora", folder), make)
+    show(f"cora, {kind} trained against injection", load_benchmark("cora", folder), make)
 
 
 def proofs(folder):
@@ -60,7 +60,9 @@ def proofs(folder):
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (proofs, votes, training)}
+    parts = {"proofs": proofs, "votes": votes} | {
+        kind: partial(training, kind) for kind in ("gcn", "sage")
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data-dir")
     parser.add_argument("--only", choices=parts)

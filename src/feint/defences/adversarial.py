@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.nn.functional import cross_entropy, dropout
+from torch.nn.functional import cross_entropy, dropout, normalize
 
 from feint.attacks.search.guide import Guide
 from feint.attacks.search.moves import Lanes, opening
@@ -14,7 +14,7 @@ from feint.attacks.search.scores import lead
 from feint.core.dice import Dice
 from feint.core.edits import Edits
 from feint.core.errors import InputError
-from feint.core.ragged import where
+from feint.core.ragged import indices
 from feint.core.rules import Rules
 from feint.core.sparse import Sparse
 from feint.oracle.calibration import calibrated
@@ -24,10 +24,11 @@ from feint.oracle.oracle import Oracle
 from feint.oracle.victim import Victim, borrowed
 
 _WARM_STEPS, _STEPS, _STEPS_EACH_GUIDE = 100, 400, 10
-_BATCH, _RATE, _DECAY = 192, 0.02, 1e-5
-# The loss under attack levels off, so that nodes which cannot be saved do not take over.
-_LENIENCE = 0.5
-_WORD_DROPOUT = 0.5
+_BATCH, _RATE, _REWORDINGS = 192, 0.02, 2
+# The loss under attack levels off, so that nodes which cannot be saved do not take over. That
+# leaves it a small gradient, which the emphasis makes up for.
+_LENIENCE, _EMPHASIS = 0.5, 16
+_WORD_DROPOUT, _ROW_DROPOUT, _SHARPNESS = 0.5, 0.5, 4
 _STYLES = ("helpers", "neighbours", "shared helpers", "mixed", "lone")
 
 
@@ -44,9 +45,10 @@ def trained_against_injection(
             f"model must have weights to train, and give {targets.shape[1]} class scores a node; "
             f"it has {len(weights)} tensors of weights, and gives {victim.clean.shape[1]}"
         )
-    optimiser = torch.optim.Adam(weights, _RATE, weight_decay=_DECAY)
+    optimiser = torch.optim.Adam(weights, _RATE)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _WARM_STEPS + _STEPS)
     values = {name: graph.edge_values[name] for name in victim.keywords}
+    sharp, present = normalize(targets**_SHARPNESS, 1), torch.ones_like(graph.x[:, :1])
     with borrowed(model):
         for step in range(-_WARM_STEPS, _STEPS):
             optimiser.zero_grad()
@@ -57,10 +59,16 @@ def trained_against_injection(
                 edits = sparring.next_edits(step)
                 for numbers, outputs in sparring.engine.trainable(edits, x):
                     chances = (_LENIENCE * victim.scores(outputs).log_softmax(1)).exp()
-                    loss = (targets[edits.targets[numbers]] * (1 - chances)).sum() / _LENIENCE
-                    (robustness * loss / len(edits)).backward()
+                    loss = (sharp[edits.targets[numbers]] * (1 - chances)).sum() / _LENIENCE
+                    (robustness * _EMPHASIS * loss / len(edits)).backward()
             model.train()
-            scores = victim.scores(victim(x, graph.edge_index, values))
+            scores = victim.scores(
+                victim(
+                    x * dropout(present, _ROW_DROPOUT * (rules.rows.kind == "words")),
+                    graph.edge_index,
+                    values,
+                )
+            )
             model.eval()
             ((1 - robustness) * cross_entropy(scores, targets)).backward()
             optimiser.step()
@@ -108,10 +116,15 @@ class _Sparring:
             nearest = scores.detach().scatter(1, own[numbers, None], -torch.inf).argmax(1)
             return -lead(scores, own[numbers], nearest)
 
-        outputs, slopes = self.engine.gradients(both, shortfall)
-        harm = shortfall(where(own >= 0), self.engine.victim.scores(outputs)).view(2, -1)
-        winners = where(nodes >= 0) + len(nodes) * (harm[1] > harm[0])
-        best, slopes = both[winners], slopes[winners]
-        steeper = rules.rows.best(slopes).where((slopes != 0).any(2), best.rows)
-        self._best[places] = best = replace(best, rows=steeper)
+        tried, answers, pull = [both], [], None
+        for _ in range(_REWORDINGS):
+            outputs, slopes = self.engine.gradients(both, shortfall)
+            pull = slopes if pull is None else (pull + slopes) / 2
+            both = replace(both, rows=rules.rows.best(pull).where((pull != 0).any(2), both.rows))
+            tried.append(both)
+            answers.append(outputs)
+        scores = map(self.engine.victim.scores, [*answers, self.engine.outputs(both)])
+        harms = torch.cat([shortfall(indices(len(both), own), each) for each in scores])
+        winners = harms.view(-1, len(nodes)).argmax(0) * len(nodes) + indices(len(nodes), own)
+        self._best[places] = best = Edits.joined(tried)[winners]
         return best

@@ -7,7 +7,6 @@ import argparse
 import time
 
 import torch
-from torch_geometric.contrib.nn import PRBCDAttack
 from torch_geometric.nn import GCNConv
 
 import feint
@@ -62,6 +61,8 @@ def measure(name, data_dir):
     print(
         f"  default audit                    {report.seconds:.1f} s, {1000 * ours:.1f} ms a target"
     )
+
+    from torch_geometric.contrib.nn import PRBCDAttack  # Importing it prints a warning.
 
     prbcd = PRBCDAttack(Weighted(model), block_size=250_000, log=False)
     targets = iter(data.test_mask.nonzero())

@@ -82,6 +82,17 @@ def test_a_hardened_model_with_a_hook_is_not_proved(hardened, spam):
     assert feint.audit(altered, spam, targets=range(5), threat=WHITE_BOX).proved_accuracy == 0
 
 
+def test_a_wrapper_does_not_inherit_the_proof(hardened, spam):
+    class Wrapper:
+        def __call__(self, x, edge_index):
+            return hardened(x, edge_index)
+
+        def __getattr__(self, name):
+            return getattr(hardened, name)
+
+    assert feint.audit(Wrapper(), spam, targets=range(5), threat=WHITE_BOX).proved_accuracy == 0
+
+
 def test_it_reads_no_test_label_and_leaves_random_state_alone(spam):
     other, state = spam.clone(), torch.get_rng_state()
     other.y = spam.y.where(~spam.test_mask, 7)

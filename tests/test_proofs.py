@@ -179,6 +179,12 @@ def test_the_search_alone_finds_every_evasion(gcn, spam):
         assert all(prover.examine(each, int(labels[each]), math.inf).edit for each in flipped)
 
 
+def test_a_counter_example_counts_though_the_queries_are_spent(gcn, spam):
+    report = feint.audit(gcn, spam, threat=feint.Threat(access="white-box", edges=2, queries=1))
+    assert report.attacked_accuracy == report.proved_accuracy
+    assert report.to_frame().queries.max() == 1
+
+
 def trapdoor(x, scores):
     return scores + 100 * (x[:, :7] > 0).all(1).any() * torch.tensor([1.0, 0.0])
 

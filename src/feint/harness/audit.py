@@ -1,6 +1,5 @@
 """The entry point of an audit."""
 
-import hashlib
 import math
 import time
 from collections.abc import Sequence
@@ -22,17 +21,17 @@ from feint.core.graph import Graph
 from feint.core.labels import true_labels
 from feint.core.names import Names
 from feint.core.progress import progress_bars
-from feint.core.proofs import NotUnderstoodError
 from feint.core.rules import Rules
 from feint.core.threat import Threat, check_count, checked_threat
 from feint.harness import goal as goals
 from feint.harness.cascade import Cascade
-from feint.harness.docket import Checkpoint, Docket
+from feint.harness.checkpoint import Checkpoint
+from feint.harness.docket import Docket
 from feint.harness.document import document
 from feint.harness.examiner import Examiner, Progress
-from feint.harness.proving import Proving, prover_for
+from feint.harness.proving import add_prover, with_formula
 from feint.harness.workers import run_on_workers
-from feint.oracle.calibration import Setting, calibrated, trial_outputs, with_path
+from feint.oracle.calibration import calibrated
 from feint.oracle.forms import forms_for
 from feint.oracle.ledger import InexactError
 from feint.oracle.victim import Model, Victim, borrowed
@@ -113,17 +112,17 @@ def audit(
         dice, unproved = Dice.seeded(int(seed), graph.x.device), None
         setting = calibrated(victim, rules, dice.split("calibration"))
         if graph.is_large and len(setting.paths) > 1:
-            setting = _with_formula(setting, dice.split("formula"))
+            setting = with_formula(setting, dice.split("formula"))
         if suite is None:
             suite = standard_suite(threat.access, rules.rows.kind)
-            if threat.access == "white-box" and (unproved := _add_prover(suite, setting, deadline)):
+            if threat.access == "white-box" and (unproved := add_prover(suite, setting, deadline)):
                 notes.append(f"Nothing can be proved, as {unproved}.")
         while True:
             examiner = Examiner(setting, suite, threat, dice, deadline)
-            kept = checkpoint and _checkpoint(Path(checkpoint), examiner, attacked, threat, dice)
+            kept = Checkpoint(Path(checkpoint), examiner, attacked, threat) if checkpoint else None
             try:
                 docket, setup = _examined(
-                    examiner, attacked, kept or None, notes, show, workers, ray_address
+                    examiner, attacked, kept, notes, show, workers, ray_address
                 )
                 break
             except InexactError:
@@ -140,25 +139,6 @@ def audit(
         notes += getattr(data, "notes", None) or []
         content = document(examiner, docket, chosen, names, settings, notes, unproved)
     return Report(content | {"setup_queries": setup, "seconds": time.time() - start}, data)
-
-
-def _with_formula(setting: Setting, dice: Dice) -> Setting:
-    from feint.proofs.formula import Formula  # It imports PyG, which takes a second.
-
-    try:
-        return with_path(setting, Formula(setting.victim, setting.rules), dice)
-    except NotUnderstoodError:
-        return setting
-
-
-def _add_prover(suite: list[Attack], setting: Setting, deadline: float) -> str | None:
-    """Returns why there is none, if so."""
-    try:
-        prover = prover_for(setting.victim, setting.rules)
-    except NotUnderstoodError as error:
-        return f"the model is not understood: {error}"
-    suite.insert(int(not prover.goes_first), Proving(prover, deadline))
-    return None
 
 
 def _examined(
@@ -187,34 +167,3 @@ def _examined(
     else:
         Cascade(examiner, docket, show, keep).run()
     return docket, max(setup, examiner.setup.spent)
-
-
-def _checkpoint(
-    path: Path, examiner: Examiner, targets: Tensor, threat: Threat, dice: Dice
-) -> Checkpoint:
-    setting = examiner.setting
-    victim, rules, graph = setting.victim, setting.rules, setting.rules.graph
-    facts = (
-        replace(threat, protected=None),
-        rules.describe(),
-        victim.threshold,
-        setting.paths[0].name,
-    )
-    stages = [(each.name, each.queries, each.setup_queries) for each in examiner.suite]
-    digest = hashlib.sha256(repr((facts, stages, int(dice.keys))).encode())
-    weights = (
-        victim.model.state_dict().values() if isinstance(victim.model, torch.nn.Module) else ()
-    )
-    x = (graph.x.indices(), graph.x.values()) if graph.x.is_sparse else (graph.x,)
-    for each in (
-        *x,
-        graph.edge_index,
-        *graph.edge_values.values(),
-        targets,
-        rules.protected,
-        *weights,
-    ):
-        if isinstance(each, Tensor):
-            digest.update(each.to_dense().cpu().reshape(-1).view(torch.uint8).numpy().data)
-    answers = torch.cat([victim.clean[targets], trial_outputs(setting, dice.split("checkpoint"))])
-    return Checkpoint(path, victim, digest.hexdigest(), answers)

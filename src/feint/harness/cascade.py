@@ -65,6 +65,7 @@ class Cascade:
         examiner, ledger, attack = self._examiner, self._ledger, self._examiner.suite[number]
         examiner.prepare(number, self._progress)
         ledger.allowed, docket = examiner.queries[number], self._docket
+        ledger.metered = not isinstance(attack, Proving)
 
         def show() -> None:
             settled = self._settled(number)

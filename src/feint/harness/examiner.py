@@ -34,7 +34,7 @@ class Examiner:
         self.setting, self.suite, self.deadline = setting, suite, deadline
         self.queries = _running_shares([attack.queries for attack in suite], threat.queries)
         self._setups = _running_shares([each.setup_queries for each in suite], threat.setup_queries)
-        self.setup, self._dice, self._prepared = Allowance(), dice, set[int]()
+        self.setup, self.dice, self._prepared = Allowance(), dice, set[int]()
         self._notes: dict[str, Any] = {}
 
     def ledger(self, setting: Setting, targets: Tensor, setup: Allowance | None = None) -> Ledger:
@@ -43,7 +43,7 @@ class Examiner:
         return Ledger(engine, setting.rules, targets, setup, reference)
 
     def oracle(self, number: int, ledger: Ledger, smaller: Ledger | None = None) -> Oracle:
-        dice = self._dice.split(self.suite[number].name, number)
+        dice = self.dice.split(self.suite[number].name, number)
         return Oracle(ledger, self.setting.rules.access, dice, self._notes, smaller)
 
     def prepare(self, last: int, progress: Progress) -> None:

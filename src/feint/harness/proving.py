@@ -1,31 +1,47 @@
-"""Running a prover as a stage of a suite."""
+"""Putting what is understood of a model to use in an audit."""
 
 import time
 
 from torch import Tensor
 
 from feint.attacks.base import Attack
-from feint.core.proofs import Finding, Prover
-from feint.core.rules import Rules
+from feint.core.dice import Dice
+from feint.core.proofs import Finding, NotUnderstoodError, Prover
 from feint.harness.examiner import OutOfTime
+from feint.oracle.calibration import Setting, with_path
 from feint.oracle.oracle import Oracle
-from feint.oracle.victim import Victim
 
 
-def prover_for(victim: Victim, rules: Rules) -> Prover:
-    """Raises `NotUnderstoodError`."""
-    if hasattr(model := victim.model, "prover"):
-        return model.prover(rules, victim.threshold)
+def add_prover(suite: list[Attack], setting: Setting, deadline: float) -> str | None:
+    """Returns why there is none, if so."""
     from feint.proofs.prover import network_prover  # It imports PyG, which takes a second.
 
-    return network_prover(victim, rules)
+    victim, rules, model = setting.victim, setting.rules, setting.victim.model
+    try:
+        # Its class must offer the prover: a wrapper that passes attributes on is another model.
+        own = getattr(type(model), "prover", None)
+        prover = own(model, rules, victim.threshold) if own else network_prover(victim, rules)
+    except NotUnderstoodError as error:
+        return f"the model is not understood: {error}"
+    suite.insert(int(not prover.goes_first), Proving(prover, deadline))
+    return None
+
+
+def with_formula(setting: Setting, dice: Dice) -> Setting:
+    """With the model's own formula answering queries, if it is understood."""
+    from feint.proofs.formula import Formula
+
+    try:
+        return with_path(setting, Formula(setting.victim, setting.rules), dice)
+    except NotUnderstoodError:
+        return setting
 
 
 class Proving(Attack):
-    """Its edits are checked and confirmed as any attack's are. Only the harness makes one."""
+    """Its edits are checked and confirmed as any attack's are, but cost no query."""
 
     access = "white-box"
-    queries = 1
+    queries = 0
 
     def __init__(self, prover: Prover, deadline: float) -> None:
         self.name, self._prover, self._deadline = prover.name, prover, deadline
@@ -39,7 +55,7 @@ class Proving(Attack):
             left = self._deadline - time.time()
             label = int(oracle.clean.labels[target])
             finding = self._prover.examine(int(target), label, time.monotonic() + left)
-            if finding.edit is not None and oracle.left(target):
+            if finding.edit is not None:
                 oracle.ask(finding.edit)
             if time.time() > self._deadline and not finding.proved:
                 raise OutOfTime

@@ -7,7 +7,7 @@ import pickle
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from unittest.mock import patch
 
@@ -16,7 +16,7 @@ import torch
 
 from feint.core.errors import FeintError, InputError
 from feint.core.features import as_tensor
-from feint.core.ragged import where
+from feint.core.ragged import indices
 from feint.harness.cascade import Cascade
 from feint.harness.docket import Docket
 from feint.harness.examiner import Examiner, OutOfTime, Progress
@@ -35,18 +35,15 @@ def run_on_workers(
     keep: Callable[[], None] | None,
 ) -> None:
     """Set-up runs here, once. Ray runs a shard again if its worker is lost."""
-    if not len(places := where(docket.stage < len(examiner.suite))):
-        places = where(docket.stage >= 0)
+    places = indices(len(docket.targets), docket.targets)
     size = min(max(-(-len(places) // _SHARDS), _SMALLEST_SHARD), _LARGEST_SHARD)
     count = -(-len(places) // size)
     waiting, done = [places[first::count] for first in range(count)], 0
     running: dict[Any, torch.Tensor] = {}
     with _cluster(workers, address) as ray:
-        try:
+        with suppress(OutOfTime):  # The workers then only confirm what a checkpoint held.
             for number in range(len(examiner.suite)):
                 examiner.prepare(number, progress)
-        except OutOfTime:
-            pass  # The workers then only confirm what a checkpoint held.
         shared = ray.put(_packed(ray.cloudpickle, examiner))
         task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_examine)
         while waiting or running:
@@ -104,35 +101,26 @@ def _packed(cloudpickle: Any, examiner: Examiner) -> tuple[bytes, list[Any]]:
 @contextmanager
 def _cluster(workers: int, address: str | None) -> Iterator[Any]:
     """The cluster that this process is in, or else the named one, or else a new local one."""
-    private = {"RAY_USAGE_STATS_ENABLED": "0"}
+    switches, options = {"RAY_USAGE_STATS_ENABLED": "0"}, dict[str, Any](address=address or "local")
     if address is None:
-        private |= {
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "PYTHONPATH": os.pathsep.join(sys.path),
+        # Despite its name, this switch keeps Ray on loopback on every system.
+        switches["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        switches["PYTHONPATH"] = os.pathsep.join(sys.path)
+        options |= {
+            "num_cpus": workers,
+            "include_dashboard": False,
+            "_node_ip_address": "127.0.0.1",
         }
     with ExitStack() as undo:
-        with patch.dict(os.environ, private):
+        with patch.dict(os.environ, switches):
             try:
                 import ray
+
+                if not ray.is_initialized():
+                    ray.init(logging_level=logging.ERROR, **options)
+                    undo.callback(ray.shutdown)
             except ImportError as error:
-                raise InputError(
-                    'workers need Ray: pip install ".[ray]" in feint\'s folder'
-                ) from error
-            if not ray.is_initialized():
-                local = {
-                    "num_cpus": workers,
-                    "include_dashboard": False,
-                    "_node_ip_address": "127.0.0.1",
-                }
-                try:
-                    ray.init(
-                        address or "local",
-                        logging_level=logging.ERROR,
-                        **({} if address else local),
-                    )
-                except (ConnectionError, ValueError) as error:
-                    raise InputError(
-                        f"cannot join the Ray cluster at {address}: {error}"
-                    ) from error
-                undo.callback(ray.shutdown)
+                raise InputError("workers need Ray; install feint with its extra, ray") from error
+            except (ConnectionError, ValueError) as error:
+                raise InputError(f"cannot join Ray at {options['address']}: {error}") from error
         yield ray

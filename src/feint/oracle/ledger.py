@@ -44,7 +44,7 @@ class Ledger:
         self.victim = engine.victim
         self.clean_labels = self.victim.labels(self.victim.clean)
         self.spent, self.allowed, self.setup = torch.zeros_like(targets), 0, setup or Allowance()
-        self.found_after = torch.zeros_like(targets)
+        self.found_after, self.metered = torch.zeros_like(targets), True
         self.failed = torch.zeros_like(targets, dtype=torch.bool)
         self.claims = rules.blank(targets)
         self.claim_size = torch.full_like(targets, _UNBEATEN)
@@ -74,7 +74,8 @@ class Ledger:
         """Outputs and gradients. Where the model fails, the attack sees the clean answer."""
         if len(edits):
             self.rules.check(edits)
-        self._charge(edits, setup)
+        if self.metered:
+            self._charge(edits, setup)
         if objective is None:
             outputs, gradients = self.engine.outputs(edits), edits.rows.values[..., :0]
         else:

@@ -88,7 +88,7 @@ def read_structure(victim: Victim, graph: Graph) -> Structure:
     for step in steps:
         name = _NAMES.get(step.doer)
         others = [*step.arguments[1:], *step.keywords.values()]
-        if not (name or isinstance(step.doer, Module)):
+        if not (name or isinstance(step.doer, Module)) or step.result is None:
             raise NotUnderstoodError(f"it uses {_title(step.doer)}")
         if not step.arguments or step.arguments[0] is not chain[-1] or _any_is(others, chain):
             raise NotUnderstoodError("its steps do not form a single chain")

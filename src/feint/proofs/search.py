@@ -92,7 +92,7 @@ class Search:
             gaps, best = gap.where(better, gaps), best.maximum(bound)
             branches = replace(branches, slopes=slopes.where(better, branches.slopes))
             slopes = self._tuned(branches.cases, slopes, weights * point.states, bound, lead)
-            if not len(alive := where(bound <= self._margin)):
+            if not len(alive := where(~(bound > self._margin))):
                 return None
             branches, best, slopes, gaps = branches[alive], best[alive], slopes[alive], gaps[alive]
             box = box and (box[0][alive], box[1][alive])

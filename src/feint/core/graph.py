@@ -136,6 +136,12 @@ class Graph:
         """A few thousand from all over the graph, for estimating what a usual row is."""
         return self.rows(self.nodes[:: max(self.size // _SPREAD_ROWS, 1)])
 
+    def at_once(self, usual: int) -> int:
+        """A batch size: the usual one, or on a GPU that many for each GiB of free memory."""
+        if not self.x.is_cuda:
+            return usual
+        return max(usual * torch.cuda.mem_get_info(self.x.device)[0] >> 30, 1)
+
     def to(self, device: torch.device) -> "Graph":
         values = {name: each.to(device) for name, each in self.edge_values.items()}
         return Graph(self.x.to(device), self.edge_index.to(device), values)

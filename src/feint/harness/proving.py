@@ -5,11 +5,15 @@ import time
 from torch import Tensor
 
 from feint.attacks.base import Attack
+from feint.attacks.search.scores import Gradient
 from feint.core.dice import Dice
 from feint.core.proofs import Finding, NotUnderstoodError, Prover
 from feint.harness.examiner import OutOfTime
 from feint.oracle.calibration import Setting, with_path
 from feint.oracle.oracle import Oracle
+
+# Most targets fall to the first few gradient steps, which cost far less than a search.
+_QUICK_QUERIES = 20
 
 
 def add_prover(suite: list[Attack], setting: Setting, deadline: float) -> str | None:
@@ -23,7 +27,10 @@ def add_prover(suite: list[Attack], setting: Setting, deadline: float) -> str | 
         prover = own(model, rules, victim.threshold) if own else network_prover(victim, rules)
     except NotUnderstoodError as error:
         return f"the model is not understood: {error}"
-    suite.insert(int(not prover.goes_first), Proving(prover, deadline))
+    suite.insert(0, Proving(prover, deadline))
+    if not prover.goes_first:
+        suite.insert(0, quick := Gradient())
+        quick.queries = _QUICK_QUERIES
     return None
 
 

@@ -16,7 +16,7 @@ from feint.oracle.edited import Edited
 
 # Memory is counted in cells: one for each feature of a row, and this many for an edge's messages.
 EDGE_CELLS = 48
-BATCH_CELLS, _BYTES_EACH_CELL = 2**23, 128
+BATCH_CELLS = 2**23
 # Below this many edges, calling the model costs more than its work, so batching always pays.
 _SMALL_GRAPH = 4096
 _REVERSED: dict[Direction, Direction] = {"both": "both", "out": "in", "in": "out"}
@@ -59,10 +59,7 @@ class Path(ABC):
 
     @property
     def batch_cells(self) -> int:
-        """On a GPU, a batch may take a share of the free memory that leaves the model room."""
-        if not self.graph.x.is_cuda:
-            return BATCH_CELLS
-        return max(torch.cuda.mem_get_info(self.graph.x.device)[0] // _BYTES_EACH_CELL, 1)
+        return self.graph.at_once(BATCH_CELLS)
 
     def edges_met(self, edits: Edits) -> Tensor:
         """A bound on the edges that laying out each edit will visit."""

@@ -20,7 +20,7 @@ def lead(scores: Tensor, own: Tensor, rivals: Tensor) -> Tensor:
 def groups(oracle: Oracle, targets: Tensor, tries: int = 1) -> tuple[Tensor, ...]:
     """The targets, in groups whose dense rows fit in memory."""
     cells = oracle.rules.nodes * (oracle.graph.width + (oracle.rules.edges + 32) ** 2)
-    return targets.split(max(_CELLS_AT_ONCE // (tries * cells), 1))
+    return targets.split(max(oracle.graph.at_once(_CELLS_AT_ONCE) // (tries * cells), 1))
 
 
 class VictimJudge:

@@ -23,7 +23,9 @@ class Random(Attack):
         while (standing := oracle.standing(targets)).any():
             targets, ends = targets[standing], ends[standing]
             counts = oracle.left(targets).clamp(max=size)
-            for span in spans(counts * rules.nodes * rules.rows.entries, rules.graph.at_once(_ENTRIES_AT_ONCE)):
+            for span in spans(
+                counts * rules.nodes * rules.rows.entries, rules.graph.at_once(_ENTRIES_AT_ONCE)
+            ):
                 owner, attempt = unroll(counts[span])
                 aimed = targets[span].take(owner)
                 dice = oracle.dice.split(aimed, tried + attempt).each(rules.nodes)

@@ -1,6 +1,6 @@
 """A sparse matrix whose products with dense ones are fast, differentiable and on any device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -51,12 +51,21 @@ class Sparse:
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Product.apply(dense, self)
 
+    def with_values(self, values: Tensor) -> "Sparse":
+        """Other values in the same places, which need not be sorted again."""
+        other = replace(self, values=values)
+        vars(other)["_by_column"] = self._by_column
+        return other
+
     @cached_property
     def T(self) -> "Sparse":
-        order = self.columns.argsort(stable=True)
-        rows = torch.repeat_interleave(self.counts).take(order)
-        counts = self.columns.bincount(minlength=self.width)
+        order, rows, counts = self._by_column
         return Sparse(rows, self.values.take(order), counts, len(self))
+
+    @cached_property
+    def _by_column(self) -> tuple[Tensor, Tensor, Tensor]:
+        order = self.columns.argsort(stable=True)
+        return order, self.entries()[0].take(order), self.columns.bincount(minlength=self.width)
 
     @cached_property
     def _starts(self) -> Tensor:

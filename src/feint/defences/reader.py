@@ -2,10 +2,9 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import dropout, embedding_bag, normalize
+from torch.nn.functional import dropout, normalize
 
 from feint.core.graph import Graph
-from feint.core.ragged import starts
 from feint.core.sparse import Sparse
 from feint.core.words import looks_like_words
 
@@ -47,16 +46,8 @@ class RowReader(torch.nn.Module):
     def logits(self, rows: Tensor | Sparse) -> Tensor:
         """From prepared rows. Training reads words as a sparse matrix, and drops some."""
         if isinstance(rows, Sparse):
-            values = dropout(rows.values, _WORD_DROPOUT, self.training)
-            hidden = embedding_bag(
-                rows.columns,
-                self.weight,
-                starts(rows.counts),
-                mode="sum",
-                per_sample_weights=values,
-            )
-        else:
-            hidden = rows @ self.weight
+            rows = rows.with_values(dropout(rows.values, _WORD_DROPOUT, self.training))
+        hidden = rows @ self.weight
         return self.head(dropout((hidden + self.bias).relu(), _HIDDEN_DROPOUT, self.training))
 
     def forward(self, x: Tensor, edge_index: Tensor | None = None) -> Tensor:

@@ -1,17 +1,18 @@
 """Trying a report's fakes on another model, or on a later graph."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from feint.attacks.base import Attack
-from feint.core.edits import Edits, Rows
-from feint.core.errors import InputError, RuleError
+from feint.attacks.search.scores import groups
+from feint.core.errors import InputError
 from feint.core.graph import Graph
 from feint.core.names import Names
-from feint.core.ragged import indices
-from feint.core.rules import Rules
+from feint.core.ragged import where
 from feint.core.threat import Threat
 from feint.harness.audit import audit
 from feint.oracle.oracle import Oracle
@@ -69,34 +70,39 @@ class _Replay(Attack):
         self._entries, self._places = entries, places
 
     def run(self, oracle: Oracle, targets: Tensor) -> None:
-        columns = {name: index for index, name in enumerate(oracle.rules.column_names)}
-        edits = (self._edit(oracle.rules, columns, target) for target in targets.split(1))
-        if fitting := [each for each in edits if each is not None]:
-            oracle.ask(Edits.joined(fitting))
-
-    def _edit(self, rules: Rules, columns: dict[str, int], target: Tensor) -> Edits | None:
-        graph, entry, edits = rules.graph, self._entries[int(target)], rules.blank(target)
-        rows = edits.rows.values.new_zeros(rules.nodes, graph.width)
-        try:
-            for number, fake in enumerate(entry["fakes"]):
-                rows[number, [columns[name] for name in fake["row"]]] = rows.new_tensor(
-                    list(fake["row"].values())
-                )
-                ends = [self._places[str(name)] for name in fake["links"]]
-                ends += [graph.size + other for other in fake["fake_links"]]
-                edits.links[0, number, : len(ends)] = target.new_tensor(ends)
-            legal = rules.rows.nearest(rows)
+        rules, graph = oracle.rules, oracle.graph
+        columns = {name: index for index, name in enumerate(rules.column_names)}
+        for group in groups(oracle, targets):
+            edits, entries = rules.blank(group), [self._entries[each] for each in group.tolist()]
+            rows = np.zeros((len(group), rules.nodes, graph.width))
+            links, fits = edits.links.cpu().numpy().copy(), np.ones(len(group), bool)
+            for place, entry in enumerate(entries):
+                try:
+                    for number, fake in enumerate(entry["fakes"]):
+                        for name, value in fake["row"].items():
+                            rows[place, number, columns[name]] = value
+                        ends = [self._places[str(name)] for name in fake["links"]]
+                        ends += [graph.size + other for other in fake["fake_links"]]
+                        links[place, number, : len(ends)] = ends
+                except KeyError:
+                    fits[place] = False
+                edits.like[place] = _edge_like(graph, entry)
+            saved = edits.rows.values.new_tensor(rows)
+            edits = replace(edits, rows=rules.rows.nearest(saved), links=group.new_tensor(links))
+            # A bag keeps its words at this graph's weight. A table's row must be legal as it is.
+            same = (edits.rows.dense(graph.width) != 0) == (saved != 0)
             if rules.rows.kind == "table":
-                legal = Rows(indices(graph.width, rows).expand_as(rows), rows)
-            edits.rows[0] = legal
-            rules.check(edits)
-        except (KeyError, RuleError):
-            return None
-        for name, values in graph.edge_values.items():
-            if name in entry:  # The real edge whose values are nearest to the saved ones.
-                distance = (values - values.new_tensor(entry[name])).abs().view(len(values), -1)
-                edits.like[0] = distance.sum(1).argmin()
-        same = torch.equal(
-            legal.dense(graph.width)[: len(entry["fakes"])] != 0, rows[: len(entry["fakes"])] != 0
-        )
-        return edits if same else None
+                same = edits.rows.values == saved
+            sound = same.all(2) | (edits.degrees(graph.size) == 0)
+            sound &= (rules.tidy(group, edits.links) == edits.links).all(2)
+            oracle.ask(edits[where(sound.all(1) & sound.new_tensor(fits))])
+
+
+def _edge_like(graph: Graph, entry: dict[str, Any]) -> Tensor | int:
+    """The real edge whose values are nearest to the saved ones."""
+    distances = [
+        (values - values.new_tensor(entry[name])).abs().view(len(values), -1).sum(1)
+        for name, values in graph.edge_values.items()
+        if name in entry
+    ]
+    return torch.stack(distances).sum(0).argmin() if distances else graph.heaviest_edge

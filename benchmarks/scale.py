@@ -32,29 +32,47 @@ def generated(size, exponent=2.5, seed=0):
     return Data(x, torch.stack([keys // size, keys % size]), y=y, test_mask=part >= 0.5, **masks)
 
 
+def timed(model, data, targets, threat):
+    """The report, and the seconds of each call of the model on the whole graph."""
+    starts, passes = [], []
+
+    def note(_, given, __):
+        seconds = time.perf_counter() - starts[-1]
+        with torch._C.DisableTorchFunction():  # Seen by feint, this look would cost the formula.
+            if torch.equal(given[1][:, : data.num_edges], data.edge_index):
+                passes.append(seconds)
+
+    with (
+        model.register_forward_pre_hook(lambda *_: starts.append(time.perf_counter())),
+        model.register_forward_hook(note),
+    ):
+        return feint.audit(model, data, targets=targets, threat=threat), passes
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--exponent", type=float, default=2.5)
     parser.add_argument("--model", default="gcn")
-    parser.add_argument("--attack", action="append")
+    parser.add_argument("--edges", type=int)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000])
     options = parser.parse_args()
     small = generated(4000, options.exponent)
     model = trained(lambda: TwoLayers(options.model, WIDTH, CLASSES), small, 0)
+    threat = feint.Threat(edges=options.edges, queries=QUERIES)
     for size in options.sizes:
         data = generated(size, options.exponent)
         targets = torch.randperm(size, generator=torch.Generator().manual_seed(0))[:TARGETS]
-        threat, start = feint.Threat(queries=QUERIES), time.perf_counter()
-        # With no time for attacks, an audit only indexes the graph and checks the model on it.
-        feint.audit(model, data, targets=targets, threat=threat, time_limit=0)
-        indexing = time.perf_counter() - start
-        report = feint.audit(model, data, targets=targets, threat=threat, attacks=options.attack)
+        # An audit of a few targets pays for all the indexing and set-up, and little else.
+        few, few_passes = timed(model, data, targets[:5], threat)
+        report, passes = timed(model, data, targets, threat)
+        fixed = few.seconds - sum(few_passes)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         print(
             f"{size:,} nodes, {data.num_edges // 2:,} edges, greatest degree "
-            f"{int(data.edge_index[0].bincount().max()):,}: {report.seconds:.1f} s, of which "
-            f"{indexing:.1f} s before any attack; {peak:.1f} GiB; {report.queries:,} queries; "
-            f"accuracy {report.clean_accuracy:.1%} to {report.attacked_accuracy:.1%}",
+            f"{int(data.edge_index[0].bincount().max()):,}, {report.path}: {report.seconds:.1f} s, "
+            f"of which {len(passes)} full passes {sum(passes):.1f}, indexing and set-up "
+            f"{fixed:.1f}, targets {report.seconds - sum(passes) - fixed:.1f}; {peak:.1f} GiB; "
+            f"{report.queries:,} queries; {report.attacked_accuracy:.1%} left",
             flush=True,
         )
 

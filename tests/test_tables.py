@@ -71,6 +71,12 @@ def test_the_same_tables_as_people_save_them(tmp_path, change, encoding):
     assert_is_the_example(load(tmp_path, change(NODES), change(EDGES), encoding))
 
 
+def test_semicolons_settle_what_a_comma_means(tmp_path):
+    assert load(tmp_path, "id;a\nx;1,250\ny;3", "source;target").x.tolist() == [[1.25], [3]]
+    with pytest.raises(InputError, match=r"row 2: 'b' is '1\.200'.*decimals or thousands"):
+        load(tmp_path, "id;a;b\nx;1,25;1.200\ny;3;35", "source;target")
+
+
 def frames():
     return [
         pd.read_csv(io.StringIO(text), dtype={"id": str, "source": str, "target": str})

@@ -149,21 +149,23 @@ class GraphOptions:
     def load(self) -> Any:
         from feint.data import load_graph
 
-        layout = {
-            name: getattr(self, name)
-            for name in ("label", "id", "source", "target", "weight", "split", "directed")
-        }
-        lists = {
-            "ignore": self.ignore,
-            "words": self.words,
-            "categories": self.category,
-            "columns": self.column,
-        }
-        lists["classes"] = (
-            [each.strip() for each in self.classes.split(",")] if self.classes else None
+        return load_graph(
+            self.graph,
+            seed=self.seed,
+            data_dir=self.data_dir,
+            id=self.id,
+            source=self.source,
+            target=self.target,
+            label=self.label,
+            split=self.split,
+            weight=self.weight,
+            classes=[each.strip() for each in self.classes.split(",")] if self.classes else [],
+            ignore=self.ignore or [],
+            words=self.words or [],
+            categories=self.category or [],
+            columns=self.column or [],
+            directed=self.directed,
         )
-        layout |= {name: each for name, each in lists.items() if each}
-        return load_graph(self.graph, seed=self.seed, data_dir=self.data_dir, **layout)
 
 
 @dataclass(frozen=True)
@@ -196,42 +198,40 @@ class ThreatOptions:
 
     def threat(self, data: Any = None) -> Threat:
         """Without `data` it only checks the options, before anything slow is done."""
-        plain = (
-            "nodes",
-            "edges",
-            "direction",
-            "rows",
-            "features",
-            "min_features",
-            "access",
-            "queries",
-            "setup_queries",
-        )
-        protected: list[Any] = [
-            int(each) if each.isdecimal() and data and not data.get("ids") else each
-            for each in self.protected or ()
-        ]
-        if data is not None and self.protected_column:
-            from feint.core.graph import Graph
-            from feint.core.names import Names
-
-            names = Names.of(data, graph := Graph.of(data))
-            for key in self.protected_column:
-                protected += (
-                    graph.x.select(1, names.column(key, "--protected-column"))
-                    .to_dense()
-                    .nonzero()[:, 0]
-                    .tolist()
-                )
+        protected: list[Any] = list(self.protected or ())
+        if data is not None:
+            protected = [*as_nodes(protected, data), *_marked(self.protected_column or [], data)]
         sums = _pairs("--sum", self.sum_, lambda text: None if text == "any" else float(text))
         return Threat(
-            **{name: getattr(self, name) for name in plain},
+            nodes=self.nodes,
+            edges=self.edges,
+            direction=self.direction,
+            rows=self.rows,
+            features=self.features,
+            min_features=self.min_features,
+            access=self.access,
+            queries=self.queries,
+            setup_queries=self.setup_queries,
             protected=protected,
             fixed=_pairs("--fixed", self.fixed, str),
             ranges=_pairs("--range", self.range_, lambda text: tuple(map(float, text.split(":")))),
             whole=_pairs("--whole", self.whole, lambda text: bool(YES_NO[text.lower()])),
             sums={tuple(map(str.strip, keys.split("+"))): total for keys, total in sums.items()},
         )
+
+
+def as_nodes(given: list[str], data: Any) -> list[Any]:
+    """A graph without ids goes by node numbers."""
+    return [int(each) if each.isdecimal() and not data.get("ids") else each for each in given]
+
+
+def _marked(columns: list[str], data: Any) -> list[int]:
+    from feint.core.graph import Graph
+    from feint.core.names import Names
+
+    names = Names.of(data, graph := Graph.of(data))
+    marks = (graph.x.select(1, names.column(key, "--protected-column")) for key in columns)
+    return [node for each in marks for node in each.to_dense().nonzero()[:, 0].tolist()]
 
 
 def _pairs(flag: str, given: Names, read: Callable[[str], Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from feint.data.files import Sheet
 MOST_CATEGORIES = 1000
 _MISSING = {"", "nan", "n/a", "#n/a", "null", "<na>"}
 _WORD = re.compile(r"[^\s,;|\[\]{}\"']+")
-_GROUPED_DIGITS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_GROUPED_DIGITS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,14 @@ class Cells:
                 int(odd.argmax()),
                 f"is {self.texts[odd.argmax()]!r} among numbers; mend it, or pass --category",
             )
-        dotted = any("." in text for text in self.texts)
-        if commas and (dotted or all(_GROUPED_DIGITS.fullmatch(self.texts[i]) for i in commas)):
+        points = [i for i, text in enumerate(self.texts) if "." in text]
+        foreign = points if self.sheet.decimal_commas else commas
+        if foreign and (
+            (commas and points) or all(_GROUPED_DIGITS.fullmatch(self.texts[i]) for i in foreign)
+        ):
             raise self.error(
-                int(commas[0]),
-                f"is {self.texts[commas[0]]!r}, whose comma may mark decimals or thousands; "
+                int(foreign[0]),
+                f"is {self.texts[foreign[0]]!r}, whose mark may be for decimals or thousands; "
                 "save numbers with one decimal mark and no grouping",
             )
         return values

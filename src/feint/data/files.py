@@ -4,8 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,15 +14,17 @@ from feint.core.errors import InputError
 from feint.core.files import read_limited
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
+_SEPARATORS = ",;\t|"
 MOST_BYTES, _MOST_TITLE_LINES, _MOST_COLUMNS = 2**32, 100, 100_000
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`place` names where it came from, for errors."""
+    """`place` names where it came from, for errors. Semicolons tell of decimal commas."""
 
     frame: pd.DataFrame
     place: str
+    decimal_commas: bool = False
 
     def find(self, name: str) -> str | None:
         """A column's own spelling."""
@@ -55,32 +56,15 @@ def read_sheet(path: Path, keys: Sequence[str], flags: str) -> Sheet:
     content = read_limited(path, MOST_BYTES)
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     file = io.StringIO(text if content else "", newline=None)
-    opening = list(islice(file, _MOST_TITLE_LINES + 20))
-    cells = [
-        re.compile(rf"(^|[,;\t|])[ \"]*{re.escape(key)}[ \"]*([,;\t|]|$)", re.I) for key in keys
-    ]
-    title = next(
-        (
-            n
-            for n, line in enumerate(opening[:_MOST_TITLE_LINES])
-            if all(c.search(line) for c in cells)
-        ),
-        None,
-    )
-    if title is None:
+    if (found := _header(file, keys)) is None:
         raise InputError(
             f"{path}: no header names {' and '.join(map(repr, keys))}; "
             f"add one, or give your own names with {flags}"
         )
-    file.seek(0)
+    title, header = found
     try:
-        separator = (
-            csv.Sniffer().sniff(header, ",;\t|").delimiter
-            if re.search("[,;\t|]", header := opening[title])
-            else ","
-        )
-        for _ in range(title):
-            file.readline()
+        is_split = set(header) & set(_SEPARATORS)
+        separator = csv.Sniffer().sniff(header, _SEPARATORS).delimiter if is_split else ","
         frame = pd.read_csv(
             file,
             sep=separator,
@@ -102,7 +86,20 @@ def read_sheet(path: Path, keys: Sequence[str], flags: str) -> Sheet:
     frame = frame.iloc[1:].set_axis(frame.iloc[0], axis=1)
     # A column without a name is an index that was saved by mistake, or a trailing separator.
     frame = frame.loc[:, frame.columns != ""]
-    return _checked(frame[(frame != "").any(axis=1)], str(path))
+    sheet = _checked(frame[(frame != "").any(axis=1)], str(path))
+    return replace(sheet, decimal_commas=separator == ";" and bool(re.search(r"\d,\d", text or "")))
+
+
+def _header(file: io.StringIO, keys: Sequence[str]) -> tuple[int, str] | None:
+    """How many lines stand above the header, and the header, at which the file is left."""
+    cell = '(^|[{0}])[ "]*{1}[ "]*([{0}]|$)'
+    cells = [re.compile(cell.format(_SEPARATORS, re.escape(key)), re.IGNORECASE) for key in keys]
+    for number in range(_MOST_TITLE_LINES + 1):
+        start, line = file.tell(), file.readline()
+        if all(each.search(line) for each in cells):
+            file.seek(start)
+            return number, line
+    return None
 
 
 def read_ids(path: Path, key: str) -> list[str]:

@@ -1,12 +1,12 @@
 """An audit's findings as plain data, in the user's names: what `report.json` holds."""
 
+from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from feint.core.edits import NO_LINK, Edits
-from feint.core.graph import Graph
 from feint.core.names import Names
 from feint.core.ragged import where
 from feint.core.rules import Rules
@@ -37,9 +37,8 @@ def document(
         threat.append(f"It tries to take a node {wish} the threshold {victim.threshold:g}.")
     evaded = where(docket.finder >= 0)
     attacked = _verdicts(examiner, docket, names, unproved)
-    for target, fakes in zip(
-        docket.targets[evaded].tolist(), _evasions(docket.edits[evaded], graph, names), strict=True
-    ):
+    evasions = _evasions(docket.edits[evaded], rules, names)
+    for target, fakes in zip(docket.targets[evaded].tolist(), evasions, strict=True):
         attacked[target] |= fakes
     labels, degrees = victim.labels(victim.clean[chosen]), graph.incoming.degree[chosen]
     blank = {"verdict": Verdict.MISSED.value, "queries": 0, "found_after": None, "attack": None}
@@ -116,44 +115,31 @@ def _verdicts(
     return entries
 
 
-def _evasions(edits: Edits, graph: Graph, names: Names) -> list[Entry]:
+def _evasions(edits: Edits, rules: Rules, names: Names) -> list[Entry]:
     """Each fake's non-zero columns and links. An edge between fakes is listed under its maker."""
-    size, entries = graph.size, []
+    graph, size, entries = rules.graph, rules.graph.size, []
     present = edits.degrees(size) > 0
-    beside = graph.has_edge(edits.links, edits.targets[:, None, None])
-    parts = (
-        present,
-        present.cumsum(1) - 1,
-        edits.rows.columns,
-        edits.rows.values,
-        edits.links,
-        beside,
-    )
-    values = {name: each[edits.like].tolist() for name, each in graph.edge_values.items()}
-    for place, (there, numbers, *fakes) in enumerate(
-        zip(*(each.tolist() for each in parts), strict=True)
-    ):
-        listed = [
-            {
-                "row": {
-                    names.columns[i]: value
-                    for i, value in sorted(zip(columns, row, strict=True))
-                    if value
-                },
-                "links": [names.node(end) for end in links if NO_LINK < end < size],
-                "link_nodes": [end for end in links if NO_LINK < end < size],
-                "neighbours": [
-                    names.node(end) for end, is_so in zip(links, near, strict=True) if is_so
-                ],
-                "fake_links": [numbers[end - size] for end in links if end >= size],
-            }
-            for kept, columns, row, links, near in zip(there, *fakes, strict=True)
-            if kept
-        ]
-        edges = sum(len(fake["links"]) + len(fake["fake_links"]) for fake in listed)
-        entries.append(
-            {"fakes": listed, "edges": edges} | {n: each[place] for n, each in values.items()}
-        )
+    numbers, links = (present.cumsum(1) - 1).tolist(), edits.links.tolist()
+    columns, values = edits.rows.columns.tolist(), edits.rows.values.tolist()
+    beside = graph.has_edge(edits.links, edits.targets[:, None, None]).tolist()
+    carried = {name: each[edits.like].tolist() for name, each in graph.edge_values.items()}
+
+    def described(edit: int, fake: int) -> Entry:
+        ends, cells = links[edit][fake], zip(columns[edit][fake], values[edit][fake], strict=True)
+        real = [end for end in ends if NO_LINK < end < size]
+        return {
+            "row": {names.columns[column]: value for column, value in sorted(cells) if value},
+            "links": list(map(names.node, real)),
+            "link_nodes": real,
+            "neighbours": list(map(names.node, compress(ends, beside[edit][fake]))),
+            "fake_links": [numbers[edit][end - size] for end in ends if end >= size],
+        }
+
+    for edit, there in enumerate(present.tolist()):
+        fakes = [described(edit, fake) for fake in compress(range(len(there)), there)]
+        edges = sum(len(fake["links"]) + len(fake["fake_links"]) for fake in fakes)
+        entry = {"fakes": fakes, "edges": edges, "rows": rules.rows.kind}
+        entries.append(entry | {name: each[edit] for name, each in carried.items()})
     return entries
 
 
@@ -198,4 +184,6 @@ def _checks(setting: Setting) -> list[str]:
             place += (
                 ", or on the full graph beside other targets' fakes that barely moved its scores"
             )
+    for name in sorted(setting.rules.graph.edge_values.keys() - set(setting.victim.keywords)):
+        checks.append(f"The model takes no keyword {name}, so it was not given the graph's.")
     return [*checks, f"Every edit was legal, and every evasion was confirmed on {place}."]

@@ -72,12 +72,13 @@ def story(entry: Document) -> str:
     for number, fake in enumerate(entry["fakes"], 1):
         ends = [*map(str, fake["links"]), *(f"fake {other + 1}" for other in fake["fake_links"])]
         links = f"links to {listed(ends)} and " if ends else ""
-        lines.append(f"  Fake {number} {links}has {_columns(fake['row'])}.")
+        lines.append(
+            f"  Fake {number} {links}has {_columns(fake['row'], entry['rows'] == 'words')}."
+        )
     return "\n".join(map(printable, lines))
 
 
-def _columns(row: dict[str, float]) -> str:
-    are_words = len(set(row.values())) == 1
+def _columns(row: dict[str, float], are_words: bool) -> str:
     shown = [
         name if are_words or (value == 1 and "=" in name) else f"{name} = {value:.4g}"
         for name, value in row.items()

@@ -10,7 +10,7 @@ from feint.data import spam_graph, train_stock_model
 
 if __name__ == "__main__":
     data = spam_graph(12_000, seed=1)
-    model, threat = train_stock_model("gat", data), feint.Threat(edges=1, queries=4000)
+    model, threat = train_stock_model("gat", data), feint.Threat(edges=1, queries=1200)
     torch.set_num_threads(1)
     reports = {}
     for workers in (None, 1, 2):

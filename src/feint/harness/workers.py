@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import os
 import pickle
 import sys
@@ -21,8 +22,8 @@ from feint.harness.cascade import Cascade
 from feint.harness.docket import Docket
 from feint.harness.examiner import Examiner, OutOfTime, Progress
 
-# Shards do not depend on the number of workers, so neither does any rounding.
-_SHARDS, _SMALLEST_SHARD, _LARGEST_SHARD = 8, 8, 512
+# Each round of an attack has a fixed cost in every shard, so shards are as few as can be.
+_LARGEST_SHARD = 4096
 _RETRIES = 5
 
 
@@ -36,8 +37,7 @@ def run_on_workers(
 ) -> None:
     """Set-up runs here, once. Ray runs a shard again if its worker is lost."""
     places = indices(len(docket.targets), docket.targets)
-    size = min(max(-(-len(places) // _SHARDS), _SMALLEST_SHARD), _LARGEST_SHARD)
-    count = -(-len(places) // size)
+    count = min(workers * math.ceil(len(places) / (workers * _LARGEST_SHARD)), len(places))
     waiting, done = [places[first::count] for first in range(count)], 0
     running: dict[Any, torch.Tensor] = {}
     with _cluster(workers, address) as ray:

@@ -1,6 +1,6 @@
 """An audit's time and memory on generated graphs of 100,000 and a million nodes.
 
-python benchmarks/scale.py [--exponent 2.5] [--model gcn]
+python benchmarks/scale.py [--exponent 2.5] [--model gcn] [--weak]
 """
 
 import argparse
@@ -53,12 +53,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--exponent", type=float, default=2.5)
     parser.add_argument("--model", default="gcn")
-    parser.add_argument("--edges", type=int)
+    parser.add_argument("--weak", action="store_true", help="so that most targets use all queries")
     parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000])
     options = parser.parse_args()
     small = generated(4000, options.exponent)
     model = trained(lambda: TwoLayers(options.model, WIDTH, CLASSES), small, 0)
-    threat = feint.Threat(edges=options.edges, queries=QUERIES)
+    weak = {"edges": 1, "ranges": dict.fromkeys(range(WIDTH), (-0.1, 0.1))}
+    threat = feint.Threat(queries=QUERIES, **(weak if options.weak else {}))
     for size in options.sizes:
         data = generated(size, options.exponent)
         targets = torch.randperm(size, generator=torch.Generator().manual_seed(0))[:TARGETS]

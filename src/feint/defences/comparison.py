@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,6 +43,7 @@ def compare_defences(
     def plain() -> Module:
         return train_stock_model("gcn", seen, seed)
 
+    @cache
     def votes() -> Any:
         return harden(seen, threat=threat, seed=seed)
 

@@ -55,7 +55,7 @@ def test_every_path_agrees_with_the_full_graph(
         ("sage", 2, Reach(2, 2), "overlay"),
         ("gin", 1, Reach(1, 1), "overlay"),
         ("appnp", 10, Reach(10, 11), "overlay"),
-        ("cheb", 2, Reach(2, 3), "neighbourhoods"),
+        ("cheb", 2, Reach(2, 3, outward=True), "neighbourhoods"),
     ],
 )
 def test_reach_and_path(kind, depth, reach, path):

@@ -27,10 +27,14 @@ def add_prover(suite: list[Attack], setting: Setting, deadline: float) -> str | 
         prover = own(model, rules, victim.threshold) if own else network_prover(victim, rules)
     except NotUnderstoodError as error:
         return f"the model is not understood: {error}"
-    suite.insert(0, Proving(prover, deadline))
-    if not prover.goes_first:
-        suite.insert(0, quick := Gradient())
-        quick.queries = _QUICK_QUERIES
+    proving, quick = Proving(prover, deadline), Gradient()
+    quick.queries = _QUICK_QUERIES
+    if prover.goes_first:
+        suite.insert(0, proving)
+    elif rules.nodes == 1:
+        suite[:0] = quick, proving
+    else:  # Search is slow with several fakes, so gradients do all that they can first.
+        suite.insert(1, proving)
     return None
 
 

@@ -1,7 +1,6 @@
 """The prover for a user's own network: cheap bounds, and then exact search."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import islice
@@ -20,7 +19,7 @@ from feint.proofs.scene import Ground, Scene
 from feint.proofs.search import Search
 from feint.proofs.walks import Walks
 from feint.proofs.wired import Wired
-from feint.proofs.wirings import Wiring, suspects
+from feint.proofs.wirings import suspects
 
 # A lead counts only above this share of the scores' size, which is far more than rounding moves it.
 _MARGIN = 1e-4
@@ -102,10 +101,14 @@ class _TwoLayerProver:
             left -= _CELLS_EACH_CALL + bounds * cells
             return left > 0 and time.monotonic() < deadline
 
-        wirings: Iterator[Wiring] = (
+        steps = (
             each for _, rival, prices in doubts for each in suspects(scene, prices, rival, margin)
         )
-        while some := list(islice(wirings, batch)):
+        while listed := list(islice(steps, 2 * batch)):
+            if not afford(0):
+                return Finding()
+            if not (some := [each for each in listed if each]):
+                continue
             if cells > _CELLS_AT_ONCE * 8:
                 return Finding(reason="bounds prove nothing, and there is too much to search")
             if not (finding := Search(Wired(scene, some), margin, afford).run(batch)).proved:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from feint.proofs.bounds import Tariff
 from feint.proofs.scene import Scene
 
+_Links = tuple[tuple[int, ...], int]
+
 
 class Wiring(NamedTuple):
     """All of an edit that makes the lead other than linear, apart from the ReLUs.
@@ -23,7 +25,8 @@ class Wiring(NamedTuple):
     between: tuple[tuple[int, int], ...]
 
 
-def suspects(scene: Scene, tariff: Tariff, rival: int, margin: float) -> Iterator[Wiring]:
+def suspects(scene: Scene, tariff: Tariff, rival: int, margin: float) -> Iterator[Wiring | None]:
+    """It also yields `None` at every step, so that a caller can bound the work between finds."""
     ground = scene.ground
     fakes, edges = ground.rules.nodes, ground.rules.edges
     fakes_on = [fake < tariff.on_target for fake in range(fakes)]
@@ -37,8 +40,8 @@ def suspects(scene: Scene, tariff: Tariff, rival: int, margin: float) -> Iterato
     far_nodes = len(ground.free) - int((~ground.rules.protected[scene.sites[: scene.near]]).sum())
 
     def wired(
-        between: tuple[tuple[int, int], ...], fake: int, slack: float
-    ) -> Iterator[tuple[tuple[tuple[int, ...], int], ...]]:
+        between: tuple[tuple[int, int], ...], fake: int, slack: float, twin: _Links | None
+    ) -> Iterator[tuple[_Links, ...] | None]:
         """`slack` is how much worse than their floors the remaining fakes may do."""
         if fake == fakes:
             yield ()
@@ -51,18 +54,22 @@ def suspects(scene: Scene, tariff: Tariff, rival: int, margin: float) -> Iterato
             for far in range(min(real - on, far_nodes), -1, -1):
                 left = slack + floors[fake] - on * at_target[kind] - far_prices[kind][far]
                 for near, price in _subsets(near_prices[kind], real - on - far, left):
-                    for rest in wired(between, fake + 1, left - price):
-                        own = ((0,) * on + near, far)
-                        if not (rest and twins and rest[0] > own):
-                            yield (own, *rest)
+                    yield None
+                    own = ((0,) * on + near, far)
+                    if twin is None or own >= twin:
+                        for rest in wired(between, fake + 1, left - price, own if twins else None):
+                            yield None if rest is None else (own, *rest)
 
     pairs = list((combinations if ground.takes else permutations)(range(fakes), 2))
     for chosen in product((False, True), repeat=len(pairs)):
         between = tuple(pair for pair, there in zip(pairs, chosen, strict=True) if there)
         if all(sum(fake in pair for pair in between) <= edges for fake in range(fakes)):
-            for each in wired(between, 0, margin - float(tariff.bound[rival])):
-                near, far = zip(*each, strict=True)
-                yield Wiring(rival, near, far, between)
+            for each in wired(between, 0, margin - float(tariff.bound[rival]), None):
+                if each is None:
+                    yield None
+                else:
+                    near, far = zip(*each, strict=True)
+                    yield Wiring(rival, near, far, between)
 
 
 def _symmetric(between: tuple[tuple[int, int], ...], fake: int, both_ways: int) -> bool:

@@ -26,7 +26,7 @@ def measure(name, data_dir):
     print(
         f"{name}: clean {100 * clean:.1f}. Accuracy left (queries a target), for 1, 2 and 3 fakes"
     )
-    for access in ("labels", "scores", "white-box"):
+    for access in ("labels", "scores"):
         print(f"  {access:<10}", *(left(nodes=nodes, access=access) for nodes in (1, 2, 3)))
     learner = GA2C()
     print("  one fake, 20 queries: random", left(["random"], queries=20), end=", ")

@@ -73,7 +73,7 @@ def test_bad_arguments(spam, gcn, options, cause):
     ("change", "cause"),
     [
         ({"x": None}, "data.x must be"),
-        ({"x": torch.full((300, 2), torch.nan)}, "node 0, column 0"),
+        ({"x": torch.full((300, 2), torch.inf)}, "node 0, column 0"),
         ({"edge_index": torch.tensor([[0], [300]])}, "names node 300"),
         ({"edge_index": torch.zeros(5, 2).long()}, r"\(2, edges\)"),
         ({"edge_weight": torch.ones(3)}, "3 entries"),

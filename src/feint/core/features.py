@@ -31,7 +31,7 @@ def sparse_tensor(places: Tensor, values: Tensor, shape: tuple[int, ...]) -> Ten
 
 
 def checked_features(given: Any) -> Tensor:
-    """Dense, or else a large coalesced COO tensor."""
+    """Dense, or else a large coalesced COO tensor. NaN is a missing value."""
     x = as_tensor(given)
     if not isinstance(x, Tensor) or x.dim() != 2 or 0 in x.shape:
         raise InputError("data.x must be a tensor or an array with one row of features a node")
@@ -41,9 +41,9 @@ def checked_features(given: Any) -> Tensor:
     if x.layout != torch.strided:
         x = x.to_dense() if x.numel() <= DENSE_CELLS else x.to_sparse_coo().coalesce()
     values = x.values() if x.is_sparse else x
-    if not values.sum().isfinite() and len(bad := (~values.isfinite()).nonzero()):
+    if not values.sum().isfinite() and len(bad := values.isinf().nonzero()):
         place = x.indices()[:, bad[0, 0]] if x.is_sparse else bad[0]
-        raise InputError("data.x is not finite at node {}, column {}".format(*place.tolist()))
+        raise InputError("data.x is infinite at node {}, column {}".format(*place.tolist()))
     return x
 
 

@@ -1,7 +1,6 @@
-"""Options that several commands share, and the TOML file that can hold any of them."""
+"""Options that several commands share."""
 
 import inspect
-import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
@@ -11,8 +10,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from feint.cli.config import Config, without_overruled
 from feint.core.errors import InputError
-from feint.core.files import read_limited
 from feint.core.threat import YES_NO, Access, Direction, RowKind, Threat
 
 Out = Annotated[Path | None, Option(file_okay=False, help="Folder for the report's files.")]
@@ -25,24 +24,15 @@ Device = Annotated[str | None, Option(help="cpu or cuda. [default: where the mod
 Weights = Annotated[Path | None, Option(help="From feint harden, for the model in file.py:name.")]
 Names = list[str] | None
 
-_PATHS = ("graph", "model", "weights", "out", "data_dir", "targets")
-_PLURALS = {
-    "ranges": "range_",
-    "sums": "sum_",
-    "attacks": "attack",
-    "categories": "category",
-    "columns": "column",
-}
-_MOST_BYTES = 2**24
-
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Lets a command take a dataclass whose fields are options, and a `--config` file."""
     groups: dict[str, Any] = {}
     flat = [
+        inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context),
         inspect.Parameter(
-            "config", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_Config
-        )
+            "config", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Config
+        ),
     ]
     for name, parameter in inspect.signature(command).parameters.items():
         if is_dataclass(parameter.annotation):
@@ -52,7 +42,8 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
             flat.append(parameter)
 
     @wraps(command)
-    def run(config: Path | None, **given: Any) -> None:
+    def run(context: typer.Context, config: Path | None, **given: Any) -> None:
+        given = without_overruled(context, given)
         made = {
             name: kind(*(given.pop(each.name) for each in fields(kind)))
             for name, kind in groups.items()
@@ -62,57 +53,6 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in flat}
     return run
-
-
-def _read_config(context: typer.Context, path: Path | None) -> None:
-    """Its keys are the options' names. Options on the command line win."""
-    if path is None:
-        return
-    try:
-        settings = tomllib.loads(read_limited(path, _MOST_BYTES).decode("utf-8-sig"))
-    except (UnicodeError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: {error}") from error
-    # One file serves several commands, so it may hold any command's options.
-    commands = context.find_root().command.commands.values()  # type: ignore[attr-defined]
-    known = {each.name: each for command in commands for each in command.params}
-    sections = {
-        name: settings.pop(name)
-        for name in ("data", "threat", "audit")
-        if isinstance(settings.get(name), dict)
-    }
-    context.default_map = {}
-    for section, table in {"": settings, **sections}.items():
-        for key, value in table.items():
-            name = _PLURALS.get(name := key.lower().replace("-", "_"), name)
-            if name not in known or name == "config":
-                raise InputError(f"{path}: {key!r} is not an option; --help lists them")
-            if section == "audit" and context.info_name != section:
-                continue
-            if isinstance(value, dict):
-                value = [f"{column}={_text(each)}" for column, each in value.items()]
-            if known[name].multiple:
-                value = list(map(str, value if isinstance(value, list) else [value]))
-            elif isinstance(value, list):
-                raise InputError(f"{path}: {key!r} takes one value")
-            elif not isinstance(value, bool):
-                value = str(value)
-                if name in _PATHS and (
-                    name == "out" or (path.parent / value.rsplit(":", 1)[0]).exists()
-                ):
-                    value = str(path.parent / value)
-            context.default_map[name] = value
-
-
-def _text(value: Any) -> str:
-    return ":".join(map(str, value)) if isinstance(value, list) else str(value)
-
-
-_Config = Annotated[
-    Path | None,
-    Option(
-        callback=_read_config, is_eager=True, help="A TOML file that holds any of these options."
-    ),
-]
 
 
 @dataclass(frozen=True)

@@ -65,10 +65,20 @@ def shuffled(text):
         ),
         (lambda text: text.replace(",", " , "), "utf-8"),
         (shuffled, "utf-8"),
+        (lambda text: "# Written on Monday\n# " + text, "utf-8"),
+        (lambda text: "#" + text.replace(",", "\t"), "utf-8"),
+        (lambda text: f"# {text.splitlines()[0]}\n{text}", "utf-8"),
+        (lambda text: text.replace(",", ";").replace("age", "age, in years"), "utf-8"),
+        (lambda text: text.replace("age", "age; years | days").replace("No,\n", "No\n"), "utf-8"),
     ],
 )
 def test_the_same_tables_as_people_save_them(tmp_path, change, encoding):
     assert_is_the_example(load(tmp_path, change(NODES), change(EDGES), encoding))
+
+
+def test_a_label_may_be_the_first_name_behind_a_hash(tmp_path):
+    data = load(tmp_path, "# label,id,age\n1,a,5\n0,b,6\n", "source,target")
+    assert (data.y.tolist(), data.feature_names) == ([1, 0], ["age"])
 
 
 def test_semicolons_settle_what_a_comma_means(tmp_path):
@@ -145,8 +155,11 @@ def test_word_lists_are_told_from_categories_and_columns_can_be_ordered(tmp_path
     [
         (NODES, "Title\n" + EDGES + "\n7,07\n", r"edges.csv, row 6: the id '07' is not in"),
         (NODES + "7,1,1,pro,no,0\n", EDGES, "row 5: the id '7' is already in row 2"),
-        (NODES.replace("10,", ","), EDGES, "row 3: 'age' has no value"),
-        (NODES.replace("pro", ""), EDGES, "row 3: 'plan' has no value"),
+        (NODES + "Exported on Monday\n", EDGES, "row 5: the row ends before 'age'"),
+        (NODES + "8,1,0.", EDGES, "row 5: the row ends before 'plan'"),
+        (NODES.replace("score", "score, in %"), EDGES, "every row ends before 'label'"),
+        (NODES, "source,target,weight\n7,007,1\nZoë,7,NA\n", "row 3: 'weight' has no value"),
+        (NODES, "source,target,paid\n7,007,\nZoë,7,2\n", "row 2: 'paid' has no value"),
         (NODES.replace("10,", "ten,"), EDGES, "row 3: 'age' is 'ten' among numbers"),
         (NODES.replace("10,", '"1,000",'), EDGES, "row 3: .* decimals or thousands"),
         (NODES.replace("Zoë", ""), EDGES, "row 4: 'id' has no value"),
@@ -155,7 +168,7 @@ def test_word_lists_are_told_from_categories_and_columns_can_be_ordered(tmp_path
         (NODES.replace("plan", "node_type"), EDGES, "heterogeneous"),
         (NODES, "from,to\n7,007\n", "no header names 'source' and 'target'.*--source"),
         (NODES, "Title\n" + EDGES + "7,7,7\n", "edges.csv: Expected 2 fields in line 5"),
-        ("id\n7\n", "source,target\n", "one column of features"),
+        ("id,age\n", "source,target\n", "at least one row"),
         ("", EDGES, "no header names 'id'"),
     ],
 )

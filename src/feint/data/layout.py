@@ -34,6 +34,7 @@ class Layout:
         for name in ("classes", "ignore", "words", "categories", "columns"):
             if isinstance(given := getattr(self, name), str):
                 object.__setattr__(self, name, [given])
+        object.__setattr__(self, "classes", [str(name) for name in self.classes])
 
     def named_columns(self) -> dict[str, Sequence[str]]:
         return {"ignore": self.ignore, "words": self.words, "category": self.categories}

@@ -1,11 +1,9 @@
 """One way in for every kind of graph."""
 
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from scipy import sparse
@@ -13,11 +11,16 @@ from torch_geometric.data import Data
 
 from feint.core.errors import InputError
 from feint.core.graph import Graph
+from feint.core.names import Names
 from feint.data.arrays import data_of, edges_of, read_npz
-from feint.data.files import SUFFIXES, Sheet, read_sheet, sheet_of
+from feint.data.files import SUFFIXES, read_sheet, sheet_of
 from feint.data.layout import Layout
+from feint.data.networks import graph_of_network
 from feint.data.planetoid import BENCHMARKS, load_benchmark
+from feint.data.splits import add_default_split
 from feint.data.tables import graph_of_tables
+
+_GAPS_NAMED = 30
 
 
 def load_graph(
@@ -40,16 +43,18 @@ def load_graph(
         layout: The fields of `feint.data.Layout`.
     """
     given = Layout(**layout)
+    directed = given.directed
+    if (x is not None or y is not None) and not sparse.issparse(graph):
+        raise InputError("x and y go with an adjacency matrix; other graphs hold their own")
     if isinstance(graph, str | PathLike):
         data, listed = _from_path(Path(graph), given, data_dir)
     elif sparse.issparse(graph):
-        if x is None or graph.shape != (np.shape(x)[0],) * 2:
-            raise InputError("an adjacency matrix must be square, and needs x with a row a node")
-        data, listed = data_of(edges_of(graph) | {"x": x, "y": y}), False
+        if graph.shape[0] != graph.shape[-1]:
+            raise InputError(f"an adjacency matrix must be square, and has shape {graph.shape}")
+        data, listed = data_of(edges_of(graph) | {"x": x, "y": y}, given.classes), False
     elif hasattr(graph, "is_directed") and hasattr(graph, "adjacency"):
-        directed = graph.is_directed() if given.directed is None else given.directed
-        given = replace(given, id="§id", source="§source", target="§target", directed=directed)
-        data, listed = graph_of_tables(*_networkx_sheets(graph), given), True
+        directed = graph.is_directed() if directed is None else directed
+        data, listed = graph_of_network(graph, given), True
     elif isinstance(graph, tuple | list) and [type(each) for each in graph] == [pd.DataFrame] * 2:
         data, listed = (
             graph_of_tables(sheet_of(graph[0], "nodes"), sheet_of(graph[1], "edges"), given),
@@ -57,22 +62,11 @@ def load_graph(
         )
     else:
         raise InputError(f"a graph cannot be loaded from a {type(graph).__name__}")
-    if listed or given.directed is False:
-        _settle_direction(data, given.directed)
+    if listed or directed is False:
+        _settle_direction(data, directed)
+    _note_gaps(data)
     if data.get("test_mask") is None and data.get("train_mask") is None:
-        share = (
-            torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(seed))
-            / data.num_nodes
-        )
-        data.train_mask, data.val_mask, data.test_mask = (
-            share < 0.5,
-            (share >= 0.5) & (share < 0.75),
-            share >= 0.75,
-        )
-        data.notes.append(
-            f"No split was given, so seed {seed} made one: "
-            "50% training, 25% validation and 25% test."
-        )
+        add_default_split(data, seed)
     return data
 
 
@@ -80,7 +74,7 @@ def _from_path(
     path: Path, layout: Layout, data_dir: str | PathLike[str] | None
 ) -> tuple[Data, bool]:
     if path.is_file() and path.suffix.lower() == ".npz":
-        return read_npz(path)
+        return read_npz(path, layout.classes)
     if str(path).lower() in BENCHMARKS and not _tables(path, "nodes"):
         return load_benchmark(str(path), data_dir).update({"notes": []}), False
     if not path.is_dir():
@@ -111,25 +105,17 @@ def _tables(folder: Path, name: str) -> list[Path]:
     ]
 
 
-def _networkx_sheets(graph: Any) -> tuple[Sheet, Sheet]:
-    """Attributes are columns, and one named `x` is a vector of them."""
-
-    def row(attributes: dict[str, Any]) -> dict[str, Any]:
-        if not np.ndim(attributes.get("x", 0)):
-            return attributes
-        vector = enumerate(np.asarray(attributes["x"]).tolist())
-        return {name: each for name, each in attributes.items() if name != "x"} | {
-            f"x{i}": each for i, each in vector
-        }
-
-    nodes = pd.DataFrame([{"§id": str(node), **row(each)} for node, each in graph.nodes(data=True)])
-    edges = [
-        {"§source": str(a), "§target": str(b), **each} for a, b, each in graph.edges(data=True)
-    ]
-    nodes = nodes if "label" in nodes else nodes.rename(columns={"y": "label"})
-    return sheet_of(nodes, "the nodes"), sheet_of(
-        pd.DataFrame(edges, columns=None if edges else ["§source", "§target"]), "the edges"
-    )
+def _note_gaps(data: Data) -> None:
+    x = data.x
+    if not (x.values() if x.is_sparse else x).sum().isnan():
+        return
+    gaps = x.indices()[1, x.values().isnan()].bincount() if x.is_sparse else x.isnan().sum(0)
+    names = Names.of(data, Graph.of(data)).columns
+    shown = [f"{names[i]!r} ({count:,})" for i, count in enumerate(gaps.tolist()) if count]
+    if len(shown) > _GAPS_NAMED:
+        shown[_GAPS_NAMED:] = [f"and {len(shown) - _GAPS_NAMED:,} more"]
+    if shown:
+        data.notes.append(f"Missing values are NaN in x. Columns with gaps: {', '.join(shown)}.")
 
 
 def _settle_direction(data: Data, directed: bool | None) -> None:

@@ -13,17 +13,13 @@ from torch_geometric.data import Data
 
 from feint.core.errors import InputError
 from feint.core.features import DENSE_CELLS, as_tensor
-from feint.core.plural import counted
-from feint.data.columns import Block, Cells, encoded, in_order
+from feint.data.cells import Cells
+from feint.data.columns import Block, encoded, in_order
 from feint.data.files import Sheet
+from feint.data.ids import id_texts
+from feint.data.labels import add_labels
 from feint.data.layout import Layout
-
-_SPLITS = {
-    "train": ("train", "training"),
-    "val": ("val", "valid", "validation", "dev"),
-    "test": ("test", "testing"),
-}
-_MOST_CLASSES = 10_000
+from feint.data.splits import PARTS, add_split_column
 
 
 def graph_of_tables(nodes: Sheet, edges: Sheet, layout: Layout) -> Data:
@@ -34,7 +30,7 @@ def graph_of_tables(nodes: Sheet, edges: Sheet, layout: Layout) -> Data:
             if edges.find(name) is None:
                 nodes.need(name, f"--{role}")
     key = nodes.need(layout.id, "--id")
-    ids = _ids(nodes, key)
+    ids = id_texts(nodes, key)
     index = pd.Index(in_order(ids.tolist()), dtype=object)
     if len(repeated := ids[ids.duplicated()]):
         first = ids.index[ids == repeated.iloc[0]][0]
@@ -45,18 +41,24 @@ def graph_of_tables(nodes: Sheet, edges: Sheet, layout: Layout) -> Data:
 
     label = nodes.need(layout.label, "--label") if layout.label else nodes.find("label")
     split = nodes.need(layout.split, "--split") if layout.split else nodes.find("split")
-    blocks = _blocks(nodes, {key, label, split}, layout)
-    if not len(ids) or not sum(len(block.names) for block in blocks):
-        raise InputError(f"{nodes.place} needs at least one row, and one column of features")
-    data = _features(blocks, order, layout)
+    if not len(ids):
+        raise InputError(f"{nodes.place} needs at least one row")
+    data = _features(_blocks(nodes, {key, label, split}, layout), order, layout)
     data.ids = index.tolist()
     if label:
-        y, data.class_names = _labels(Cells(nodes, label), layout.classes)
-        data.y = y[order]
-    for name, mask in _masks(Cells(nodes, split)).items() if split else ():
-        data[f"{name}_mask"] = mask[order]
+        add_labels(data, Cells.of(nodes, label), layout.classes)
+    if split:
+        add_split_column(data, Cells.of(nodes, split))
+    for name in ("y", *(f"{part}_mask" for part in PARTS)):
+        if name in data:
+            data[name] = data[name][order]
     data.update(_edges(edges, index, layout, nodes.place))
     return data
+
+
+def featureless(size: int) -> Data:
+    note = "The nodes have no features, so x is a column of ones."
+    return Data(x=torch.ones(size, 1), feature_names=["constant"], notes=[note])
 
 
 def _refuse_several_types(*sheets: Sheet) -> None:
@@ -69,23 +71,14 @@ def _refuse_several_types(*sheets: Sheet) -> None:
                 )
 
 
-def _ids(sheet: Sheet, name: str) -> "pd.Series[Any]":
-    column = sheet.frame[name]
-    if (gaps := column.isna() | (column == "")).any():
-        raise sheet.error(gaps.idxmax(), f"{name!r} has no value")
-    return pd.Series(list(map(str, column.tolist())), column.index, object)
-
-
 def _blocks(sheet: Sheet, taken: set[str | None], layout: Layout) -> list[Block]:
     ignored, words, categories = (
         {found for name in names if (found := sheet.find(name))}
         for names in (layout.ignore, layout.words, layout.categories)
     )
-    return [
-        encoded(sheet, name, words, categories)
-        for name in sheet.frame.columns
-        if name not in taken | ignored
-    ]
+    names = [name for name in sheet.frame.columns if name not in taken | ignored]
+    sheet.require_reaching(names)
+    return [encoded(sheet, name, words, categories) for name in names]
 
 
 def _joined(blocks: Sequence[Block]) -> Any:
@@ -119,69 +112,36 @@ def _features(blocks: list[Block], order: NDArray[Any], layout: Layout) -> Data:
                     f"but the columns are {', '.join(map(repr, names[:20]))}"
                 )
             chosen += matches
+    if not names:
+        return featureless(len(order))
     x = _joined(blocks)[order]
     groups: dict[str, list[int]] = {}
     for place, column in enumerate(chosen):
-        if owners[column].kind != "number":
+        if owners[column].is_spread:
             groups.setdefault(owners[column].source, []).append(place)
-    notes = [
-        f"The column {block.source!r} was read as a {block.kind} "
-        f"with {counted(len(block.names), 'value')}."
-        for block in blocks
-        if block.source in groups
-    ]
+    used = {owners[column].source for column in chosen}
+    notes = [note for block in blocks if block.source in used and (note := block.note())]
     x = as_tensor(x[:, chosen].copy() if layout.columns else x)
     return Data(x=x, feature_names=[names[i] for i in chosen], column_groups=groups, notes=notes)
-
-
-def _labels(cells: Cells, classes: Sequence[str]) -> tuple[Tensor, list[str] | None]:
-    """A node may lack a label. Whole numbers are their own classes, and need no names."""
-    values, names = None if classes else cells.numbers(), None
-    if values is None:
-        known = [text for text, gap in zip(cells.texts, cells.missing, strict=True) if not gap]
-        names = list(classes) or sorted(
-            {text.casefold(): text for text in sorted(known)}.values(), key=str.casefold
-        )
-        numbers = {name.casefold(): number for number, name in enumerate(names)}
-        values = np.array([numbers.get(text.casefold(), np.nan) for text in cells.texts])
-    elif set(values[~cells.missing]) == {-1, 1}:
-        values = np.maximum(values, 0)
-    if (odd := ~cells.missing & ~((values == values.round()) & (values < _MOST_CLASSES))).any():
-        wanted = (
-            "one of --classes" if classes else f"a class: a whole number under {_MOST_CLASSES:,}"
-        )
-        raise cells.error(
-            int(odd.argmax()), f"is {cells.texts[odd.argmax()]!r}, which is not {wanted}"
-        )
-    return torch.as_tensor(np.nan_to_num(values, nan=-1)[cells.codes]).long(), names
-
-
-def _masks(cells: Cells) -> dict[str, Tensor]:
-    parts = {
-        name: np.isin([text.casefold() for text in cells.texts], words)
-        for name, words in _SPLITS.items()
-    }
-    if (odd := ~cells.missing & ~np.any(list(parts.values()), 0)).any():
-        raise cells.error(
-            int(odd.argmax()), f"is {cells.texts[odd.argmax()]!r}, not train, val or test"
-        )
-    return {name: torch.as_tensor(part[cells.codes]) for name, part in parts.items()}
 
 
 def _edges(sheet: Sheet, ids: pd.Index, layout: Layout, home: str) -> dict[str, Tensor]:
     names, ends = (sheet.need(layout.source, "--source"), sheet.need(layout.target, "--target")), []
     for name in names:
-        given = _ids(sheet, name)
+        given = id_texts(sheet, name)
         ends.append(ids.get_indexer(pd.Index(given, dtype=object)))
         if len(unknown := given[ends[-1] < 0]):
             raise sheet.error(unknown.index[0], f"the id {unknown.iloc[0]!r} is not in {home}")
     weight = sheet.need(layout.weight, "--weight") if layout.weight else sheet.find("weight")
     order, blocks = np.lexsort(ends), _blocks(sheet, set(names), layout) if len(sheet.frame) else []
     found = {"edge_index": torch.as_tensor(np.stack(ends)[:, order])}
+    for block in blocks:
+        if not block.is_spread and (gaps := np.isnan(block.values).any(1)).any():
+            raise sheet.error(sheet.frame.index[gaps.argmax()], f"{block.source!r} has no value")
     for block in [each for each in blocks if each.source == weight]:
         if block.kind != "number":
             raise InputError(f"{sheet.place}: {weight!r} must hold numbers")
         found["edge_weight"] = torch.as_tensor(block.values[order, 0]).float()
-    if others := [each for each in blocks if each.source != weight]:
+    if others := [each for each in blocks if each.source != weight and each.names]:
         found["edge_attr"] = as_tensor(_joined(others)[order]).to_dense()
     return found

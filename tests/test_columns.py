@@ -56,7 +56,7 @@ def of_parquet(tmp_path):
 def test_gaps_become_nan_however_many_there_are(of_text, mark, cell, value):
     data = of_text([mark, cell, mark, mark])
     assert_array_equal(data.x[:, 0], [NAN, value, NAN, NAN])
-    assert "Columns with gaps: 'c' (3)." in " ".join(data.notes)
+    assert "3 missing values, as NaN. Columns with gaps: 'c'." in " ".join(data.notes)
 
 
 @pytest.mark.parametrize(

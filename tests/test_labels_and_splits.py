@@ -140,7 +140,7 @@ def test_a_typed_file_with_one_type(of_npz):
     data = of_npz(TYPED)
     assert_array_equal(data.x, TYPED["x/user"])
     assert data.edge_index.tolist() == [[1, 0], [0, 1]] and data.y.tolist() == [0, 1, 0]
-    assert "Columns with gaps: 'spend' (1)." in " ".join(data.notes)
+    assert "Columns with gaps: 'spend'." in " ".join(data.notes)
 
 
 @pytest.mark.parametrize(

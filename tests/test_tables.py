@@ -156,6 +156,8 @@ def test_word_lists_are_told_from_categories_and_columns_can_be_ordered(tmp_path
         (NODES, "Title\n" + EDGES + "\n7,07\n", r"edges.csv, row 6: the id '07' is not in"),
         (NODES + "7,1,1,pro,no,0\n", EDGES, "row 5: the id '7' is already in row 2"),
         (NODES + "Exported on Monday\n", EDGES, "row 5: the row ends before 'age'"),
+        (NODES + "Exported on Monday,,,,,\n", EDGES, "row 5: .* looks like a footer"),
+        (NODES + "Total,13,-0.25,,,\n", EDGES, "row 5: 'Total' .* looks like a footer"),
         (NODES + "8,1,0.", EDGES, "row 5: the row ends before 'plan'"),
         (NODES.replace("score", "score, in %"), EDGES, "every row ends before 'label'"),
         (NODES, "source,target,weight\n7,007,1\nZoë,7,NA\n", "row 3: 'weight' has no value"),

@@ -12,15 +12,16 @@ from torch_geometric.data import Data
 from feint.core.errors import InputError
 from feint.core.graph import Graph
 from feint.core.names import Names
+from feint.core.plural import counted
 from feint.data.arrays import data_of, edges_of, read_npz
 from feint.data.files import SUFFIXES, read_sheet, sheet_of
 from feint.data.layout import Layout
 from feint.data.networks import graph_of_network
 from feint.data.planetoid import BENCHMARKS, load_benchmark
 from feint.data.splits import add_default_split
-from feint.data.tables import graph_of_tables
+from feint.data.tables import graph_of_tables, refuse_footer
 
-_GAPS_NAMED = 30
+_GAPS_NAMED = 100
 
 
 def load_graph(
@@ -94,7 +95,10 @@ def _from_path(
                 "Heterogeneous graphs, with a table for each type, are not supported"
             )
         sheets.append(read_sheet(found[0], keys, flags))
-    return graph_of_tables(sheets[0], sheets[1], layout), True
+    nodes, edges = sheets
+    data = graph_of_tables(nodes, edges, layout)
+    refuse_footer(nodes, nodes.need(layout.id, "--id"), data)
+    return data, True
 
 
 def _tables(folder: Path, name: str) -> list[Path]:
@@ -111,11 +115,12 @@ def _note_gaps(data: Data) -> None:
         return
     gaps = x.indices()[1, x.values().isnan()].bincount() if x.is_sparse else x.isnan().sum(0)
     names = Names.of(data, Graph.of(data)).columns
-    shown = [f"{names[i]!r} ({count:,})" for i, count in enumerate(gaps.tolist()) if count]
+    shown = [repr(names[i]) for i, count in enumerate(gaps.tolist()) if count]
     if len(shown) > _GAPS_NAMED:
         shown[_GAPS_NAMED:] = [f"and {len(shown) - _GAPS_NAMED:,} more"]
     if shown:
-        data.notes.append(f"Missing values are NaN in x. Columns with gaps: {', '.join(shown)}.")
+        missing = counted(int(gaps.sum()), "missing value")
+        data.notes.append(f"x has {missing}, as NaN. Columns with gaps: {', '.join(shown)}.")
 
 
 def _settle_direction(data: Data, directed: bool | None) -> None:

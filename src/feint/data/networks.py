@@ -42,7 +42,7 @@ def _require_equal_vectors(graph: Any) -> None:
 
 def _flat(attributes: dict[str, Any]) -> dict[str, Any]:
     row = {
-        name: value.tolist() if isinstance(value, Tensor) else value
+        name: value.tolist() if isinstance(value, Tensor | np.ndarray) else value
         for name, value in attributes.items()
         if name != "x" or value is not None
     }

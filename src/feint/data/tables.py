@@ -1,5 +1,6 @@
 """A nodes table and an edges table as a graph."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ from feint.data.ids import id_texts
 from feint.data.labels import add_labels
 from feint.data.layout import Layout
 from feint.data.splits import PARTS, add_split_column
+
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
 def graph_of_tables(nodes: Sheet, edges: Sheet, layout: Layout) -> Data:
@@ -59,6 +62,20 @@ def graph_of_tables(nodes: Sheet, edges: Sheet, layout: Layout) -> Data:
 def featureless(size: int) -> Data:
     note = "The nodes have no features, so x is a column of ones."
     return Data(x=torch.ones(size, 1), feature_names=["constant"], notes=[note])
+
+
+def refuse_footer(nodes: Sheet, key: str, data: Data) -> None:
+    """A spreadsheet's last row may be its totals or a remark, and not a node with gaps."""
+    last = nodes.frame.iloc[-1]
+    name = str(last[key])
+    others = [cell for column, cell in last.items() if column != key]
+    only_text = " " in name and all(isinstance(cell, str) and not cell for cell in others)
+    is_remark = only_text and sum(" " in each for each in data.ids) == 1
+    if (is_remark or _SUMMARY.fullmatch(name)) and data.ids.index(name) not in data.edge_index:
+        raise nodes.error(
+            last.name,
+            f"{name!r} has no edges and looks like a footer; remove the row, or move it up",
+        )
 
 
 def _refuse_several_types(*sheets: Sheet) -> None:

@@ -213,6 +213,8 @@ def test_lists_of_whole_numbers_are_words(cells):
     ("cells", "separator", "cause"),
     [
         (["1.234", "12"], ";", "decimals or thousands"),
+        (["1,250", "2.5"], ";", "decimals or thousands"),
+        (["1.250", "2,5"], ",", "decimals or thousands"),
         (["1.5", "2,5"], "\t", "decimals or thousands"),
         (["12%", "5%"], ",", "plain number"),
         (["$5", "€5"], ",", "another currency"),

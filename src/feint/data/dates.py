@@ -31,17 +31,22 @@ _TIME = rf"(?:(?:t|,? +| at ){_CLOCK}{_ZONE})?"
 _DATES = [
     re.compile(rf"{_WEEKDAY}{date}{_TIME}")
     for date in (
+        # 2024/1/31
         r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+        # 31/1/2024, 1/31/24 and 31.01.24, but not a version such as 1.2.10
         r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<next>\d\d?)(?P=mark)(?P<year>\d{4})",
         r"(?P<first>\d\d?)(?P<mark>[-/])(?P<next>\d\d?)(?P=mark)(?P<year>\d\d)",
         r"(?P<first>\d\d)\.(?P<next>\d\d)\.(?P<year>\d\d)",
+        # 31 Jan 2024, Jan 31, 2024 and 2024-Jan-31
         rf"{_DAY}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}",
         rf"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}",
         rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
+        # Jan 2024 and 2024-01
         rf"{_MONTH}[- ](?P<year>\d{{4}})",
         r"(?P<year>(?:19|20)\d\d)-(?P<month>0[1-9]|1[0-2])",
     )
 ]
+# Wed Jan 31 18:30:00 +0000 2024
 _DATES.append(re.compile(rf"{_WEEKDAY}{_MONTH} +{_DAY} {_CLOCK}{_ZONE} (?P<year>\d{{4}})"))
 # Dates in other forms or languages are refused, so that they are not taken for words.
 _OTHER_DATE = re.compile(

@@ -69,23 +69,21 @@ def _formatted_numbers(cells: Cells, plain: NDArray[np.float64]) -> NDArray[np.f
         return None
     _refuse_other_meanings(cells, texts, unread[numeric[unread]])
 
-    only_point, only_comma = fits_point & ~fits_comma, fits_comma & ~fits_point
-    if only_point.any() and only_comma.any():
-        rarer = min(only_point, only_comma, key=np.count_nonzero)
-        cells.refuse(rarer, _EITHER_MARK)
-    in_doubt = fits_point & fits_comma & (with_point != with_comma)
-    commas = in_doubt & (np.abs(with_comma) < np.abs(with_point))
-    points = in_doubt & ~commas
-    if only_comma.any():
-        return with_comma
-    if only_point.any():
-        return with_point
-    # Nothing in the column tells, so a mark must be the one that the file uses for decimals.
+    needs_point, needs_comma = fits_point & ~fits_comma, fits_comma & ~fits_point
+    if needs_point.any() and needs_comma.any():
+        cells.refuse(min(needs_point, needs_comma, key=np.count_nonzero), _EITHER_MARK)
     if cells.sheet.decimal_commas:
-        cells.refuse(points, _EITHER_MARK)
-        return with_comma
-    cells.refuse(commas, _EITHER_MARK)
-    return with_point
+        usual, needs_usual = with_comma, needs_comma
+        unusual, needs_unusual = with_point, needs_point
+    else:
+        usual, needs_usual = with_point, needs_point
+        unusual, needs_unusual = with_comma, needs_comma
+    if needs_usual.any():
+        return usual
+    chosen, other = (unusual, usual) if needs_unusual.any() else (usual, unusual)
+    # A mark groups digits only where both the file and the column speak for that.
+    cells.refuse(np.abs(chosen) > np.abs(other), _EITHER_MARK)
+    return chosen
 
 
 def _refuse_other_meanings(cells: Cells, texts: list[str], formatted: NDArray[np.intp]) -> None:

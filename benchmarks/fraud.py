@@ -31,7 +31,7 @@ class RandomCopies(Attack):
 
     def run(self, oracle, targets):
         rules, aimed = oracle.rules, targets.repeat_interleave(COPIES)
-        rows = rules.rows.nearest(self.rows.repeat(len(targets), 1)).for_fakes(rules.nodes)
+        rows = rules.rows.project(self.rows.repeat(len(targets), 1)).for_fakes(rules.nodes)
         oracle.ask(rules.edits(aimed, rows, aimed[:, None, None].repeat(1, rules.nodes, 1)))
 
 

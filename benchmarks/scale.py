@@ -39,7 +39,7 @@ def timed(model, data, targets, threat):
     def note(_, given, __):
         seconds = time.perf_counter() - starts[-1]
         with torch._C.DisableTorchFunction():  # Seen by feint, this look would cost the formula.
-            if torch.equal(given[1][:, : data.num_edges], data.edge_index):
+            if given[1].shape[1] >= data.num_edges:
                 passes.append(seconds)
 
     with (

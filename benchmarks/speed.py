@@ -25,7 +25,7 @@ def seconds(work, repeats=1):
 
 def papers_threat(data, **fields):
     words = int(data.x.count_nonzero() / data.num_nodes)
-    return feint.Threat(features=words, min_features=words, **fields)
+    return feint.Threat(rows="words", features=words, min_features=words, **fields)
 
 
 class Weighted(torch.nn.Module):

@@ -59,7 +59,7 @@ def test_it_works_in_inference_mode(spam, gcn):
         ({"attacks": ["magic"]}, "random"),
         ({"attacks": []}, "attacks is empty"),
         ({"attacks": ["ga2c"], "threat": Threat(access="labels")}, "needs access='scores'"),
-        ({"threshold": 0.5}, "one score a node"),
+        ({"threshold": 1.5}, "a probability of the second class"),
         ({"goal": "frame"}, "needs threshold"),
         ({"time_limit": -1}, "seconds"),
     ],
@@ -95,7 +95,8 @@ def test_one_score_with_a_false_positive_rate(spam, gcn, goal):
     threat = Threat(queries=20, setup_queries=1000)
     report = feint.audit(risk, spam, threat=threat, false_positive_rate=0.05, goal=goal)
     flagged = risk(spam.x, spam.edge_index) >= report.threshold
-    assert flagged[spam.y == 0].sum() == int(0.05 * (spam.y == 0).sum())
+    honest = spam.val_mask & (spam.y == 0)
+    assert flagged[honest].sum() == int(0.05 * honest.sum()) > 0
     assert (flagged[evaded(report)] == (goal == "evade")).all()
     assert_evasions_replay(report, lambda x, edges: risk(x, edges) >= report.threshold, spam)
 

@@ -1,18 +1,23 @@
 """Checkpoints, workers, and reports that are loaded, compared and replayed."""
 
 import json
+import math
 import os
 import signal
+import subprocess
+import sys
+import time
 
 import pytest
 import torch
-from helpers import evaded
+from helpers import assert_evasions_replay, evaded
 from scipy.stats import binomtest
 
 import feint
 from feint import InputError, Report, Threat
-from feint.data import train_stock_model
+from feint.data import spam_graph, train_stock_model
 from feint.harness import cascade
+from feint.oracle.ledger import Ledger
 
 THREAT = Threat(edges=2, queries=60, setup_queries=600)
 
@@ -22,14 +27,8 @@ def report(gcn, spam):
     return feint.audit(gcn, spam, threat=THREAT)
 
 
-def counting(model, calls, most=None):
-    def counted(x, edge_index):
-        calls.append(len(x))
-        if len(calls) == most:
-            raise KeyboardInterrupt
-        return model(x, edge_index)
-
-    return counted
+def counting(model, calls):
+    return lambda x, edge_index: calls.append(len(x)) or model(x, edge_index)
 
 
 def test_an_audit_that_is_killed_again_and_again_gets_there(
@@ -37,16 +36,28 @@ def test_an_audit_that_is_killed_again_and_again_gets_there(
 ):
     monkeypatch.setattr(cascade, "_SECONDS_BETWEEN_RECORDS", 0)
     monkeypatch.setattr(cascade, "_WORK_PER_RECORD", 0)
-    path, whole, last = tmp_path / "kept.safetensors", [], []
-    feint.audit(counting(gcn, whole), spam, threat=THREAT, checkpoint=tmp_path / "other")
-    for share in (0.55, 0.7, 0.85):
+    ask = Ledger.ask
+
+    def audit(name, most=math.inf):
+        """The report, and the queries about targets that it took."""
+        asked = []
+
+        def mortal(ledger, edits, setup=False, **options):
+            asked.append(len(edits) * (not setup))
+            if sum(asked) > most:
+                raise KeyboardInterrupt
+            return ask(ledger, edits, setup=setup, **options)
+
+        monkeypatch.setattr(Ledger, "ask", mortal)
+        return feint.audit(gcn, spam, threat=THREAT, checkpoint=tmp_path / name), sum(asked)
+
+    whole = audit("other")[1]
+    for share in (0.3, 0.6, 0.7):
         with pytest.raises(KeyboardInterrupt):
-            feint.audit(
-                counting(gcn, [], int(share * len(whole))), spam, threat=THREAT, checkpoint=path
-            )
-    resumed = feint.audit(counting(gcn, last), spam, threat=THREAT, checkpoint=path)
+            audit("kept", share * whole)
+    resumed, last = audit("kept")
     assert resumed.to_frame().equals(report.to_frame()) and resumed.queries == report.queries
-    assert "checkpoint" in str(resumed) and sum(last) < sum(whole)
+    assert "went on from a checkpoint" in " ".join(resumed.checks) and last < whole
 
 
 def test_time_that_runs_out_can_be_made_up_later(report, gcn, spam, tmp_path):
@@ -72,16 +83,18 @@ def test_another_models_checkpoint_is_not_used(gcn, spam, tmp_path):
 
 
 def test_workers_change_no_verdict_even_if_one_is_killed(report, gcn, spam, tmp_path):
+    import ray  # Before feint does, so that Ray has already read its switches.
+
     driver, mark = os.getpid(), tmp_path / "killed"
 
     def mortal(x, edge_index):
         if os.getpid() != driver and not mark.exists():
-            mark.touch()
+            mark.write_text(ray.nodes()[0]["NodeManagerAddress"])
             os.kill(os.getpid(), signal.SIGKILL)
         return gcn(x, edge_index)
 
     shared = feint.audit(mortal, spam, threat=THREAT, workers=2)
-    assert mark.exists()
+    assert mark.read_text() == "127.0.0.1"
     assert shared.to_frame().equals(report.to_frame()) and shared.queries == report.queries
 
 
@@ -96,7 +109,7 @@ def test_a_report_loads_back_whole(report, spam, tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda saved: saved | {"version": 2}, "Upgrade feint"),
+        (lambda saved: saved | {"version": 3}, "Upgrade feint"),
         (lambda saved: saved | {"targets": [{"verdict": "fine"}]}, "not a report"),
         (lambda saved: saved | {"targets": []}, "not a report"),
         (lambda saved: [saved], "not a report"),
@@ -134,3 +147,108 @@ def test_replaying_follows_ids_and_says_what_no_longer_fits(report, gcn, spam):
     later = spam.clone()
     later.ids = [name.replace(gone, "new") for name in spam.ids]
     assert feint.replay(report, gcn, later).to_frame().set_index("id").verdict[wide.id] == "unknown"
+
+
+def test_any_part_of_a_report_that_is_lost_or_mistyped_is_named(report, command, tmp_path):
+    saved = json.loads(json.dumps(report.to_dict()))
+    saved["targets"] = [next(entry for entry in saved["targets"] if entry["fakes"])]
+    totals = {"accuracy", "verdicts", "evasions_by_attack", "queries"}
+    entry, path = saved["targets"][0], tmp_path / "report.json"
+    parts = [(saved, name) for name in saved.keys() - totals]
+    parts += [(holder, name) for holder in (entry, entry["fakes"][0]) for name in holder]
+    for holder, name in parts:
+        value = holder.pop(name)
+        for spoilt in ({}, {name: [[{"a": []}]]}):
+            holder |= spoilt
+            path.write_text(json.dumps(saved))
+            code, _, errors = command("compare", path, path, "--fail-over", "1")
+            assert code == 2 and "Traceback" not in errors and str(path) in errors, name
+        holder[name] = value
+
+
+SOURCE = """
+import torch
+LIMIT = 1
+def helper(x): return x.clamp(max=2)
+class Model(torch.nn.Module):
+    most = 3
+    def __init__(self, net):
+        super().__init__()
+        self.net, self.cap = net, 4
+    def forward(self, x, edge_index, top=5):
+        return self.net(helper(x).clamp(max=min(LIMIT, self.most, self.cap, top, 6)), edge_index)
+"""
+
+
+def resumed(gcn, spam, path, source):
+    exec(source, names := {"__name__": "mine"})
+    report = feint.audit(
+        names["Model"](gcn).eval(), spam, targets=range(30), attacks=["random"], checkpoint=path
+    )
+    return next(each for each in report.checks if "checkpoint" in each or each is report.checks[-1])
+
+
+@pytest.mark.parametrize("number", "123456")
+def test_a_checkpoint_keeps_only_evasions_if_any_code_has_changed(gcn, spam, tmp_path, number):
+    """No change here shows on a legal row."""
+    path = tmp_path / "kept.safetensors"
+    resumed(gcn, spam, path, SOURCE)
+    assert "went on from a checkpoint" in resumed(gcn, spam, path, SOURCE)
+    assert "and nothing else" in resumed(gcn, spam, path, SOURCE.replace(number, "7"))
+
+
+def test_a_checkpoint_keeps_only_evasions_across_versions(gcn, spam, tmp_path, monkeypatch):
+    resumed(gcn, spam, tmp_path / "kept", SOURCE)
+    monkeypatch.setattr(feint, "__version__", "99")
+    assert "and nothing else" in resumed(gcn, spam, tmp_path / "kept", SOURCE)
+
+
+def test_a_models_digest_is_the_same_in_another_process():
+    script = (
+        "import sklearn.ensemble as trees, feint.data as data, feint.harness.fingerprint as f;"
+        "graph = data.spam_graph(60); net = data.train_stock_model('gat', graph);"
+        "fitted = trees.HistGradientBoostingClassifier(max_iter=2, random_state=0);"
+        "fitted.fit(graph.x, graph.y);"
+        "print(f.digest_of(lambda x, edges: fitted.predict(x) + net(x, edges)))"
+    )
+    runs = [subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in "ab"]
+    first, second = (each.communicate()[0].strip() for each in runs)
+    assert first == second and len(first) == 64
+
+
+def test_a_damaged_checkpoint_is_refused(gcn, spam, tmp_path):
+    path = tmp_path / "kept.safetensors"
+    resumed(gcn, spam, path, SOURCE)
+    content = path.read_bytes()
+    for spoilt in (
+        content[:-1] + b"\x01\x00"[content[-1] :][:1],
+        content.replace(b"links", b"lynks"),
+    ):
+        path.write_bytes(spoilt)
+        with pytest.raises(InputError, match="the checkpoint is damaged"):
+            resumed(gcn, spam, path, SOURCE)
+
+
+def test_the_same_seed_gives_the_same_report_on_any_number_of_threads():
+    data, threads, found = spam_graph(1500), torch.get_num_threads(), []
+    threat = Threat(queries=2, setup_queries=6000)
+    for count in (1, 3):
+        torch.set_num_threads(count)
+        try:
+            model = train_stock_model("gcn", data)
+            found.append(
+                feint.audit(model, data, targets=range(200), threat=threat, attacks=["ga2c"])
+            )
+            assert torch.get_num_threads() == count
+        finally:
+            torch.set_num_threads(threads)
+    assert found[0].to_dict() | {"seconds": 0} == found[1].to_dict() | {"seconds": 0}
+
+
+def test_a_time_limit_covers_confirming(gcn, spam, monkeypatch):
+    """On a clock where each call of the model takes a tenth of a second."""
+    calls = []
+    monkeypatch.setattr(time, "time", lambda: len(calls) / 10)
+    report = feint.audit(counting(gcn, calls), spam, threat=THREAT, time_limit=16)
+    assert 16 < len(calls) / 10 < 1.2 * 16 and report.counts["unknown"]
+    assert_evasions_replay(report, gcn, spam)

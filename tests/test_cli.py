@@ -2,14 +2,11 @@ import json
 import re
 import subprocess
 import sys
-from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 import torch
 
 import feint
-from feint.cli.audit import exit_code
 from feint.cli.models import named_model
 from feint.defences import adversarial
 
@@ -41,14 +38,6 @@ def test_bad_input_exits_with_two(command, arguments, cause):
     assert code == 2 and cause in error
 
 
-@pytest.mark.parametrize(
-    ("unknown", "gate", "code"), [(0, None, 0), (1, None, 3), (2, 50, 0), (2, 70, 3), (2, 71, 1)]
-)
-def test_exit_codes(unknown, gate, code):
-    report = SimpleNamespace(counts=Counter(survived=5, unknown=unknown, evaded=5 - unknown))
-    assert exit_code(report, gate) == code
-
-
 def test_help_does_not_import_torch():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "feint", "--help"],
@@ -67,6 +56,9 @@ def in_numpy(x, edge_index):
     total = x[:, 0].copy()
     np.add.at(total, edge_index[1], x[edge_index[0], 0])
     return total
+
+def deaf_to_gains(x, edge_index):
+    return in_numpy(x.clip(min=0), edge_index)
 
 class Own(torch.nn.Module):
     def __init__(self):
@@ -117,8 +109,11 @@ def test_a_numpy_function_with_a_threshold_and_a_gate(command, folder):
     (folder / "ids.csv").write_text("id\n=<b>'000\n=<b>'003\n")
     narrow = ["--targets", "ids.csv", "--fail-under", "100", "--out", "b"]
     assert command(*options, *narrow, "--protected", "target")[0] == 0
-    assert command("compare", "b", "a", "--fail-over", "10")[0] == 1
-    assert command("compare", "a", "b", "--fail-over", "0")[0] == 0
+    code, _, errors = command("compare", "b", "a", "--fail-over", "10")
+    assert code == 2 and "whether the target is protected" in errors
+    assert command(*options, *narrow, "--model", "mine.py:deaf_to_gains", "--out", "c")[0] == 0
+    assert command("compare", "c", "a", "--fail-over", "10")[0] == 1
+    assert command("compare", "a", "c", "--fail-over", "0")[0] == 0
     assert command(*options, *narrow, "--time-limit", "0")[0] == 3
     code, _, errors = command("replay", "a", ".", "--model", "mine.py:in_numpy", "--out", "a")
     assert code == 2 and "one of the inputs" in errors

@@ -11,7 +11,7 @@ from torch_geometric.utils import to_torch_csr_tensor, to_undirected
 import feint
 from feint import InputError, Threat
 from feint.core import features, graph
-from feint.oracle import witness
+from feint.oracle import confirmation
 
 QUICK = Threat(edges=2, queries=24, setup_queries=600)
 
@@ -108,13 +108,12 @@ def test_a_large_graph_takes_few_full_passes(large, kind, access, path):
 
 @pytest.mark.parametrize("kind", ["gcn", "appnp"])
 def test_evasions_around_a_hub_share_passes_and_are_real(large, kind, monkeypatch):
-    data, model, shared = random_graph(3000, 2000), Net(kind, 6), []
+    data, model = random_graph(3000, 2000), Net(kind, 6)
     spokes = torch.stack([torch.zeros(2999, dtype=torch.long), torch.arange(1, 3000)])
     data.edge_index = to_undirected(torch.cat([data.edge_index, spokes], 1))
-    together = witness._together
-    monkeypatch.setattr(witness, "_together", lambda *given: shared.append(1) or together(*given))
+    monkeypatch.setattr(confirmation, "_AFFORDABLE_EDGES", 0)
     report = feint.audit(model, data, targets=range(100), threat=QUICK)
-    assert shared and not report.counts["unknown"]
+    assert "beside other targets" in " ".join(report.checks) and not report.counts["unknown"]
     assert_evasions_replay(report, model, data)
 
 

@@ -61,7 +61,7 @@ def test_every_path_agrees_with_the_full_graph(
 def test_reach_and_path(kind, depth, reach, path):
     graph = Graph.of(random_graph(80, 120))
     victim = Victim(Net(kind, 6, depth), graph)
-    assert measure_reach(victim, graph, DICE.split(0)) == reach
+    assert measure_reach(victim, graph, Rules(Threat(), graph).rows, DICE.split(0)) == reach
     assert calibrated(victim, Rules(Threat(), graph), DICE).paths[0].name == path
 
 

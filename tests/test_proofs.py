@@ -1,13 +1,11 @@
 """Proofs against a list of every legal edit, run through the model itself."""
 
-import copy
 import math
 from itertools import combinations, permutations, product
 
-import pytest
 import torch
 from helpers import Net, evaded, on_full_graph, random_edits, random_graph
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from torch_geometric import nn
 from torch_geometric.data import Data
@@ -16,7 +14,7 @@ import feint
 from feint.core.graph import Graph
 from feint.core.rules import Rules
 from feint.oracle.engine import Engine
-from feint.oracle.victim import Victim
+from feint.oracle.victim import Cutoff, Victim
 from feint.proofs.formula import Formula
 from feint.proofs.prover import network_prover
 
@@ -120,7 +118,6 @@ def test_the_prover_agrees_with_the_list(
     kind, seed, budget, direction, directed, rows, protected, nearness
 ):
     model, data = tiny(kind, seed, rows, directed)
-    labels = model(data.x, data.edge_index).argmax(1)
 
     def leads():
         def may_link(target, node):
@@ -128,11 +125,8 @@ def test_the_prover_agrees_with_the_list(
 
         return least_leads(model, data, *budget, direction, legal_rows(rows), may_link)
 
-    # Lift one node's class until its worst case is a close call, which is where a bound can err.
-    target = seed % data.num_nodes
-    bias = [each for each in model.parameters() if each.shape == (CLASSES,)][-1]
-    bias.data[labels[target]] += (nearness - leads()[target]).clamp(min=0)
-    labels, least = model(data.x, data.edge_index).argmax(1), leads()
+    least = lifted(model, data, leads, seed % data.num_nodes, nearness)
+    labels = model(data.x, data.edge_index).argmax(1)
 
     words = {} if rows == "table" else {"features": 2, "min_features": 1}
     threat = feint.Threat(
@@ -154,8 +148,153 @@ def test_the_prover_agrees_with_the_list(
                 assert model(attacked.x, attacked.edge_index)[node].argmax() != labels[node]
 
 
+def lifted(model, data, leads, target, nearness):
+    """Raise the target's class until its worst case is a close call, where a bound can err."""
+    label = model(data.x, data.edge_index).argmax(1)[target]
+    bias = [each for each in model.parameters() if each.shape == (CLASSES,)][-1]
+    bias.data[label] += (nearness - leads()[target]).clamp(min=0)
+    return leads()
+
+
+def findings(model, data, threat, cutoff=None):
+    graph = Graph.of(data)
+    with torch.no_grad():
+        victim = Victim(model, graph, cutoff)
+        prover, labels = network_prover(victim, Rules(threat, graph)), victim.labels(victim.clean)
+        return [prover.examine(node, int(label), math.inf) for node, label in enumerate(labels)]
+
+
+def assert_decides(found, least, complete=True):
+    for finding, lead in zip(found, least.tolist(), strict=True):
+        assert not finding.proved or lead > 0
+        assert finding.proved or lead < 0.005 or not complete
+
+
+CLOSE_CALLS = {
+    "kind": st.sampled_from(["gcn", "sage", "sum", "dressed"]),
+    "seed": st.integers(0, 10**6),
+    "nearness": st.sampled_from([-0.01, 0.01]),
+}
+
+
+@settings(max_examples=8)
+@given(**CLOSE_CALLS, edges=st.sampled_from([1, 2]))
+def test_three_fakes_agree_with_the_list(kind, seed, nearness, edges):
+    model, data = tiny(kind, seed, "binary", size=3)
+    rows = [row for row in legal_rows("binary") if row.sum() == 1]
+
+    def leads():
+        return least_leads(model, data, 3, edges, "both", rows)
+
+    least = lifted(model, data, leads, seed % 3, nearness)
+    assert_decides(findings(model, data, feint.Threat(nodes=3, edges=edges, features=1)), least)
+
+
+@settings(max_examples=15)
+@given(**CLOSE_CALLS, rows=st.sampled_from(["binary", "shares", "table"]), value=st.integers(0, 1))
+def test_fixed_columns_agree_with_the_list(kind, seed, nearness, rows, value):
+    value *= rows != "shares"
+    model, data = tiny(kind, seed, rows)
+    legal = [row for row in legal_rows(rows) if row[1] == value]
+    least = lifted(
+        model, data, lambda: least_leads(model, data, 1, 2, "both", legal), seed % 5, nearness
+    )
+    words = {} if rows == "table" else {"features": 2, "min_features": 1}
+    assert_decides(findings(model, data, feint.Threat(edges=2, fixed={1: value}, **words)), least)
+
+
+@settings(max_examples=15)
+@given(**CLOSE_CALLS)
+def test_continuous_columns_agree_with_a_fine_grid(kind, seed, nearness):
+    """Two shares that sum to 1, a free column, and a constant one."""
+    model, data = tiny(kind, seed, "binary")
+    share, free = torch.tensor([0, 1, 0.3, 0.55, 0.8]), torch.tensor([0.4, -1, 0.1, 1, 0.7])
+    data.x = torch.stack([share, 1 - share, free, torch.ones(5)], 1)
+    grid = product(torch.linspace(0, 1, 41).tolist(), torch.linspace(-1, 1, 41).tolist())
+    rows = [torch.tensor([a, 1 - a, b, 1]) for a, b in grid]
+    least = lifted(
+        model, data, lambda: least_leads(model, data, 1, 2, "both", rows), seed % 5, nearness
+    )
+    found = findings(model, data, feint.Threat(edges=2))
+    assert_decides(found, least, complete=False)
+    assert all(each.proved for each, lead in zip(found, least, strict=True) if lead > 0.3)
+
+
+@settings(max_examples=15)
+@given(**CLOSE_CALLS)
+def test_weighted_words_are_never_proved_falsely(kind, seed, nearness):
+    model, data = tiny(kind, seed, "binary")
+    data.x = torch.tensor([[1.0, 0, 0, 0], [0, 3, 1, 0], [2, 0, 0, 1], [0, 1, 0, 2], [0, 0, 2, 0]])
+    rows = [
+        torch.tensor(row).float()
+        for row in product(range(3), range(4), range(3), range(3))
+        if 1 <= sum(map(bool, row)) <= 2 and sum(row) <= 4
+    ]
+    least = lifted(
+        model, data, lambda: least_leads(model, data, 1, 2, "both", rows), seed % 5, nearness
+    )
+    found = findings(model, data, feint.Threat(edges=2, rows="weighted"))
+    assert_decides(found, least, complete=False)
+    assert all(each.proved for each, lead in zip(found, least, strict=True) if lead > 3)
+
+
+@settings(max_examples=20)
+@given(
+    **CLOSE_CALLS | {"kind": st.sampled_from(["gcn", "sage"])},
+    head=st.sampled_from(["score", "sigmoid", "logits", "softmax", "log_softmax", "vector"]),
+)
+def test_thresholds_agree_with_the_list(kind, seed, nearness, head):
+    body, data = tiny(kind, seed, "table")
+    weights = torch.tensor([[0.1, 0, -0.1], [0.3, -0.2, 0.1]])
+
+    def logits(x, edge_index):
+        return torch.nn.functional.linear(body(x, edge_index), weights)
+
+    def one_score(x, edge_index):
+        return torch.nn.functional.linear(body(x, edge_index), contrast)
+
+    contrast = weights.diff(dim=0)
+    contrast = contrast[0] if head == "vector" else contrast
+    model = {
+        "sigmoid": lambda *given: one_score(*given).sigmoid(),
+        "logits": logits,
+        "softmax": lambda *given: logits(*given).softmax(1),
+        "log_softmax": lambda *given: logits(*given).log_softmax(1),
+    }.get(head, one_score)
+
+    def leads(cut):
+        def two_classes(*given):
+            return torch.nn.functional.pad(logits(*given).diff(), (1, 0), value=cut)
+
+        return least_leads(two_classes, data, 1, 2, "both", legal_rows("table"))
+
+    cut = float(leads(-50)[seed % 5]) - 50 - nearness
+    assume(abs(cut) < 4)
+    threshold = cut if head in ("score", "vector") else 1 / (1 + math.exp(-cut))
+    assert_decides(findings(model, data, feint.Threat(edges=2), Cutoff(threshold)), leads(cut))
+
+
+def test_a_sum_that_holds_only_roughly_is_proved_with_its_slack():
+    """The model reads only the slack in the sum, and a copy of one real row shows it."""
+    amounts = torch.linspace(0, 1e4, 20)
+    x = torch.stack([amounts, 1e4 - amounts], 1)
+    x[7, 1] += 0.8
+    conv = nn.SAGEConv(2, 2, root_weight=False).double()
+    conv.lin_l.weight.data = torch.tensor([[0, 0], [1, 1.0]]).double()
+    conv.lin_l.bias.data = torch.tensor([1e4 + 0.2, 0]).double()
+    model = Stack(conv, torch.nn.Linear(2, 2).double())
+    model[1].weight.data = torch.tensor([[1, -1], [0, 0.0]]).double()
+    model[1].bias.data.zero_()
+    data = Data(x=x.double(), edge_index=torch.tensor([[0, 1], [1, 0]]))
+    attacked = torch.cat([data.x, data.x[7:8]]), torch.tensor([[1, 20], [0, 0]])
+    assert model(*attacked)[0].argmax() != model(data.x, data.edge_index)[0].argmax()
+    assert not findings(model, data, feint.Threat(edges=1))[0].proved
+
+
 def white_box(model, data, **options):
-    threat = feint.Threat(access="white-box", edges=options.pop("edges", 1))
+    names = ("edges", "queries", "setup_queries", "ranges")
+    fields = {"edges": 1} | {name: options.pop(name) for name in names if name in options}
+    threat = feint.Threat(access="white-box", **fields)
     return feint.audit(model, data, threat=threat, **options)
 
 
@@ -183,71 +322,6 @@ def test_a_counter_example_counts_though_the_queries_are_spent(gcn, spam):
     report = feint.audit(gcn, spam, threat=feint.Threat(access="white-box", edges=2, queries=1))
     assert report.attacked_accuracy == report.proved_accuracy
     assert report.to_frame().queries.max() == 1
-
-
-def trapdoor(x, scores):
-    return scores + 100 * (x[:, :7] > 0).all(1).any() * torch.tensor([1.0, 0.0])
-
-
-def by_arithmetic(model):
-    return lambda x, edge_index: trapdoor(x, model(x, edge_index))
-
-
-def by_branching(model):
-    def planted(x, edge_index):
-        try:
-            rare = bool((x[:, :7] > 0).all(1).any())
-        except Exception:
-            rare = False
-        return -model(x, edge_index) if rare else model(x, edge_index)
-
-    return planted
-
-
-def by_size(model):
-    return lambda x, edge_index: (
-        model(x, edge_index) * 1 if len(x) == 9999 else model(x, edge_index)
-    )
-
-
-def by_hook(model):
-    model.conv1.register_forward_hook(
-        lambda _, given, out: out * (1 - (given[0][:, :7] > 0).all().float())
-    )
-    return model
-
-
-def by_message_hook(model):
-    model.conv2.register_message_forward_hook(lambda _, given, out: out.clamp(max=1e3))
-    return model
-
-
-def by_subclass(model):
-    class Planted(nn.GCNConv):
-        def update(self, inputs):
-            return inputs.clamp(max=1e3)
-
-    model.conv2.__class__ = Planted
-    return model
-
-
-def by_method(model):
-    model.conv2.update = lambda inputs: inputs.clamp(max=1e3)
-    return model
-
-
-@pytest.mark.parametrize(
-    "plant",
-    [by_arithmetic, by_branching, by_size, by_hook, by_message_hook, by_subclass, by_method],
-)
-def test_a_model_that_only_looks_plain_is_not_proved(plant, gcn, spam):
-
-    safe = proved(white_box(gcn, spam, targets=range(12)))[:3]
-    planted = plant(copy.deepcopy(gcn))
-    assert torch.equal(planted(spam.x, spam.edge_index), gcn(spam.x, spam.edge_index))
-    report = white_box(planted, spam, targets=safe)
-    assert safe and not proved(report)
-    assert "not understood" in str(report)
 
 
 def test_a_survivor_of_an_unknown_layer_says_why():

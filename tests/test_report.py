@@ -61,7 +61,7 @@ def test_saved_files_keep_names_as_text(report, tmp_path):
     frame, files = report.to_frame(), {p.name: p.read_text() for p in (tmp_path / "new").iterdir()}
     assert set(files) == {"report.json", "report.html", "junit.xml"}
     document = json.loads(files["report.json"])
-    assert document["version"] == 1
+    assert document["version"] == 2
     saved = [
         [entry[key] for key in ("target", "verdict", "queries")] for entry in document["targets"]
     ]

@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 
 from feint import InputError, Threat
 from feint.core.dice import Dice
+from feint.core.domains.table import Table
+from feint.core.domains.words import Words
 from feint.core.edits import Rows
 from feint.core.errors import RuleError
 from feint.core.graph import Graph
 from feint.core.names import Names
 from feint.core.rules import Rules
-from feint.core.table import Table
-from feint.core.words import Words
+from feint.core.sparse import Sparse
 
 DICE = Dice.seeded(0, torch.device("cpu"))
 BAGS = torch.tensor([[1.0, 1, 0, 0, 0, 0], [0, 1, 1, 1, 1, 0], [0, 0, 0, 0, 0, 0]])
@@ -31,17 +32,17 @@ SCALES = {
 @given(gains=st.lists(st.floats(-1, 1, width=32), min_size=6, max_size=6))
 def test_the_best_words_match_enumeration(scale, gains):
     x, weight = SCALES[scale]
-    words = Words(x, None, None, {})
+    words = Words(Sparse.of(x), None, None, {})
     rows = words.best(torch.tensor(gains))
     best = max(weight(k) * sum(chosen) for k in (2, 3, 4) for chosen in combinations(gains, k))
-    assert words.legal(rows)
+    assert words.contains(rows)
     assert float(rows.dense(6) @ torch.tensor(gains)) == pytest.approx(best, abs=1e-5)
 
 
 def test_random_words_cover_every_legal_bag_and_no_other():
-    words = Words(BAGS, None, None, {0: 0.0, 5: 1.0})
+    words = Words(Sparse.of(BAGS), None, None, {0: 0.0, 5: 1.0})
     rows = words.sample(DICE.each(2000))
-    assert words.legal(rows).all()
+    assert words.contains(rows).all()
     legal = {(0, *free, 1) for free in product([0, 1], repeat=4) if 1 <= sum(free) <= 3}
     assert set(map(tuple, rows.dense(6).tolist())) == legal
 
@@ -52,7 +53,7 @@ def test_random_words_cover_every_legal_bag_and_no_other():
 )
 def test_illegal_words(columns, values):
     rows = Rows(torch.tensor(columns), torch.tensor(values).float())
-    assert not Words(BAGS, None, None, {}).legal(rows)
+    assert not Words(Sparse.of(BAGS), None, None, {}).contains(rows)
 
 
 def people():
@@ -68,8 +69,8 @@ def people():
 def test_table_rows_keep_what_real_rows_keep(fixed):
     x, dice = people(), DICE.each(300)
     table = Table(x, fixed)
-    for rows in (table.sample(dice), table.best(dice.logistic(8)), table.nearest(dice.logistic(8))):
-        assert table.legal(rows).all()
+    for rows in (table.sample(dice), table.best(dice.logistic(8)), table.project(dice.logistic(8))):
+        assert table.contains(rows).all()
         row = rows.dense(8)
         free = [column for column in range(8) if column not in fixed]
         assert ((row >= x.amin(0)) & (row <= x.amax(0)))[:, free].all()
@@ -134,7 +135,7 @@ def test_two_valued_columns_and_tangled_sums_are_kept():
     x = torch.cat([kinds, kinds[:, :1], torch.arange(30.0)[:, None] / 7], 1)
     x = (x - x.mean(0)) / x.std(0)
     table = Table(x, {})
-    for rows in (table.best(DICE.each(50).logistic(5)), table.nearest(DICE.each(50).logistic(5))):
+    for rows in (table.best(DICE.each(50).logistic(5)), table.project(DICE.each(50).logistic(5))):
         assert ((rows.values[:, None, :3] == x[:3, :3]).all(2).sum(1) == 1).all()
         assert torch.isin(rows.values[:, 3], x[:, 3]).all()
 

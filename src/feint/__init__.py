@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from feint.reports.comparison import compare
     from feint.reports.report import Report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "FeintError",
     "InputError",

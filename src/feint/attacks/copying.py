@@ -21,7 +21,7 @@ class Copies:
         rules, labels = oracle.rules, oracle.clean.labels
         nodes = oracle.dice.split("pool").shuffled(oracle.graph.nodes)
         nodes = nodes[rank_within(labels[nodes]).argsort(stable=True)[:_POOL]]
-        self.rows, self._labels = rules.rows.nearest(oracle.graph.rows(nodes)), labels[nodes]
+        self.rows, self._labels = rules.rows.project(oracle.graph.rows(nodes)), labels[nodes]
         self._effects = None
         if oracle.access != "labels":
             self._effects = _tried(oracle.rehearsal, self.rows)

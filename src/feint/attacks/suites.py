@@ -10,6 +10,7 @@ from feint.attacks.random import Random
 from feint.attacks.search.labels import LabelSearch, Transfer
 from feint.attacks.search.scores import Gradient, Probing
 from feint.attacks.shrink import Shrink
+from feint.core.domains import FeatureDomain
 from feint.core.errors import InputError
 from feint.core.threat import Access, check_choice, grants
 
@@ -22,11 +23,11 @@ BY_NAME: dict[str, Callable[[], Attack]] = {
 }
 
 
-def standard_suite(access: Access, rows: str) -> list[Attack]:
+def standard_suite(access: Access, domain: FeatureDomain) -> list[Attack]:
     """From cheap to costly. Queries follow gradients, so that hidden gradients flatter no model."""
     copying = Copying()
     copying.queries = 40 if access == "labels" else 4
-    copies = [copying] * (rows == "table")
+    copies = [copying] if domain.try_copies else []
     if access == "labels":
         return [*copies, Transfer(), LabelSearch(), Shrink()]
     warm_ga2c = GA2C()

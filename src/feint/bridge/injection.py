@@ -8,10 +8,10 @@ import torch
 from scipy import sparse
 
 from feint.bridge.schema import Schema
+from feint.core.domains.bags import Bags
 from feint.core.edits import Edits
 from feint.core.proofs import Finding
 from feint.core.rules import Rules
-from feint.core.words import Words
 from feint.mln.arrays import Ints, Mask
 from feint.mln.evidence import UNKNOWN
 from feint.mln.games.game import FOLLOWER, LEADER, Game, OutOfTime
@@ -63,7 +63,7 @@ class _Board:
     """The network for exactly this many fakes, each with at least one edge."""
 
     def __init__(self, schema: Schema, rules: Rules, count: int) -> None:
-        assert isinstance(rules.rows, Words)
+        assert isinstance(rules.rows, Bags)
         self._rules, self._space, graph = rules, rules.rows, rules.graph
         problem = schema.problem(graph.x, graph.edge_index, count)
         knowledge, nodes = problem.knowledge, np.arange(graph.size + count)
@@ -98,7 +98,7 @@ class _Board:
         ] = 0
         if rules.direction != "both":
             fixed[(self._in if rules.direction == "out" else self._out)[:, :size]] = 0
-        for column, value in rules.fixed.items():
+        for column, value in self._space.fixed.items():
             fixed[self._words[:, column]] = value != 0
 
         edges = self._out if rules.direction == "both" else np.hstack([self._out, self._in])
@@ -141,7 +141,7 @@ class _Board:
             zip(self._words, self._out, self._in, strict=True)
         ):
             chosen = torch.as_tensor(world[words]).to(rules.graph.x)
-            chosen[list(rules.fixed)] = 0
+            chosen[list(self._space.fixed)] = 0
             edits.rows[0, fake] = self._space.top(chosen, chosen.sum().long())
             ends = np.flatnonzero(world[back if rules.direction == "in" else out])
             ends = ends[ends < size + fake] if rules.direction == "both" else ends

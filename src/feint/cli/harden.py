@@ -68,7 +68,7 @@ def defences(
     table = compare_defences(
         data, threat=adversary.threat(data), defences=defence, seed=graph.seed, progress=True
     )
-    print(table.to_string(index=False, float_format="{:.1%}".format))
+    print(table.to_string(index=False, float_format="{:.1%}".format, na_rep="not tried"))
     write_atomically(out / "defences.csv", table.to_csv(index=False))
     plot_defences(table, out / "defences.png")
     print(f"\nThe plot is in {out / 'defences.png'}")

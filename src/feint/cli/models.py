@@ -12,13 +12,9 @@ from torch import Tensor
 from feint.core.errors import InputError, ModelError
 from feint.data.stock import STOCK_MODELS, train_stock_model
 from feint.defences.stored import load_model
-from feint.defences.votes import BoundedVotes
 
 
-def named_model(
-    name: str, weights: Path | None, data: Any, seed: int, one_score: bool = False
-) -> Any:
-    """With `one_score`, a model of feint's own gives the probability of its second class."""
+def named_model(name: str, weights: Path | None, data: Any, seed: int) -> Any:
     file, _, member = name.rpartition(":")
     if file.lower().endswith(".py"):
         model = _from_code(Path(file), member)
@@ -30,22 +26,13 @@ def named_model(
     if name.lower().endswith(".pt2"):
         return _Exported(Path(name))
     if name.lower().endswith(".safetensors"):
-        model = load_model(name, columns=data.get("feature_names"))
-    elif name.lower() in STOCK_MODELS:
-        model = train_stock_model(name.lower(), data, seed)
-    else:
-        raise InputError(
-            f"--model must be file.py:name, a .pt2 file from torch.export, a .safetensors file "
-            f"from feint harden, or one of {', '.join(STOCK_MODELS)}; it is {name!r}"
-        )
-    if not one_score:
-        return model
-    if data.get("y") is not None and data.y.max() > 1:
-        raise InputError("a threshold is for two classes, and the labels have more")
-    if isinstance(model, BoundedVotes):
-        model.one_score = True
-        return model
-    return _Risk(model).eval()
+        return load_model(name, columns=data.get("feature_names"))
+    if name.lower() in STOCK_MODELS:
+        return train_stock_model(name.lower(), data, seed)
+    raise InputError(
+        f"--model must be file.py:name, a .pt2 file from torch.export, a .safetensors file "
+        f"from feint harden, or one of {', '.join(STOCK_MODELS)}; it is {name!r}"
+    )
 
 
 def _from_code(path: Path, member: str) -> Any:
@@ -101,15 +88,3 @@ class _Exported(torch.nn.Module):
             if self._by_name
             else self.inner(x, edge_index, *taken.values())
         )
-
-
-class _Risk(torch.nn.Module):
-    contrast: Tensor
-
-    def __init__(self, model: torch.nn.Module) -> None:
-        super().__init__()
-        self.model = model
-        self.register_buffer("contrast", torch.tensor([[-1.0, 1.0]]))
-
-    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        return torch.nn.functional.linear(self.model(x, edge_index), self.contrast).sigmoid()

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from feint.cli.config import Config, without_overruled
 from feint.core.errors import InputError
-from feint.core.threat import YES_NO, Access, Direction, RowKind, Threat
+from feint.core.threat import YES_NO, Access, Direction, MarkedIn, RowKind, Threat
 
 Out = Annotated[Path | None, Option(file_okay=False, help="Folder for the report's files.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
@@ -140,7 +140,7 @@ class ThreatOptions:
         """Without `data` it only checks the options, before anything slow is done."""
         protected: list[Any] = list(self.protected or ())
         if data is not None:
-            protected = [*as_nodes(protected, data), *_marked(self.protected_column or [], data)]
+            protected = [*as_nodes(protected, data), *map(MarkedIn, self.protected_column or ())]
         sums = _pairs("--sum", self.sum_, lambda text: None if text == "any" else float(text))
         return Threat(
             nodes=self.nodes,
@@ -163,15 +163,6 @@ class ThreatOptions:
 def as_nodes(given: list[str], data: Any) -> list[Any]:
     """A graph without ids goes by node numbers."""
     return [int(each) if each.isdecimal() and not data.get("ids") else each for each in given]
-
-
-def _marked(columns: list[str], data: Any) -> list[int]:
-    from feint.core.graph import Graph
-    from feint.core.names import Names
-
-    names = Names.of(data, graph := Graph.of(data))
-    marks = (graph.x.select(1, names.column(key, "--protected-column")) for key in columns)
-    return [node for each in marks for node in each.to_dense().nonzero()[:, 0].tolist()]
 
 
 def _pairs(flag: str, given: Names, read: Callable[[str], Any]) -> dict[str, Any]:

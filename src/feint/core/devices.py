@@ -1,6 +1,8 @@
 """Putting a model and a graph on one device, without moving the user's own."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import TypeVar
 
@@ -10,6 +12,17 @@ from feint.core.errors import InputError
 from feint.core.graph import Graph
 
 AnyModel = TypeVar("AnyModel")
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """How threads split a sum changes its rounding, and a search or training magnifies that."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def on_one_device(

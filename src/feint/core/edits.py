@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from feint.core.derived import DerivedColumn, recomputed
 from feint.core.errors import InputError
 from feint.core.graph import Graph
+from feint.core.ragged import indices
 from feint.core.threat import Direction
 
 NO_LINK = -1
@@ -22,6 +24,11 @@ class Rows:
     columns: Tensor
     values: Tensor
 
+    @classmethod
+    def of(cls, dense: Tensor) -> "Rows":
+        """With a slot for every column."""
+        return cls(indices(dense.shape[-1], dense).expand_as(dense).contiguous(), dense)
+
     def __getitem__(self, index: Any) -> "Rows":
         return Rows(self.columns[index], self.values[index])
 
@@ -31,6 +38,13 @@ class Rows:
     def dense(self, width: int) -> Tensor:
         blank = self.values.new_zeros(*self.values.shape[:-1], width)
         return blank.scatter_add_(-1, self.columns, self.values)
+
+    def filled(self, graph: Graph) -> "Rows":
+        """With each missing value replaced by its column's mean, for arithmetic."""
+        if not graph.has_gaps:
+            return self
+        means = graph.column_means[self.columns]
+        return Rows(self.columns, means.where(self.values.isnan(), self.values))
 
     def times(self, matrix: Tensor) -> Tensor:
         """The product of these rows and a matrix with one row a column."""
@@ -63,7 +77,7 @@ class Edit:
         return graph.extended(self.rows, self.edges, self.edge_values)
 
 
-def attacked_data(data: Any, edit: Edit, size: int) -> Any:
+def attacked_data(data: Any, edit: Edit, size: int, derived: Sequence[DerivedColumn]) -> Any:
     """A PyG `Data` of the graph, which must have this many nodes, with the edit made."""
     from torch_geometric.data import Data
 
@@ -77,7 +91,8 @@ def attacked_data(data: Any, edit: Edit, size: int) -> Any:
             blank = values.new_full((len(edit.rows), *values.shape[1:]), filler)
             extras[name] = torch.cat([values, blank])
     graph = edit.apply(clean)
-    return Data(x=graph.x, edge_index=graph.edge_index, **graph.edge_values, **extras)
+    x = recomputed(graph.x, graph.edge_index, derived)
+    return Data(x=x, edge_index=graph.edge_index, **graph.edge_values, **extras)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from feint.core.errors import InputError
 
 # A sparse matrix up to this size is held dense, which is faster. Larger ones never are.
 DENSE_CELLS = 2**28
+# How many rows it takes to estimate what a usual one is.
+USUAL_ROWS = 4096
 
 
 def as_tensor(values: Any) -> Any:
@@ -26,8 +28,11 @@ def as_tensor(values: Any) -> Any:
     return values
 
 
-def sparse_tensor(places: Tensor, values: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return torch.sparse_coo_tensor(places, values, shape, check_invariants=False).coalesce()
+def sparse_tensor(
+    places: Tensor, values: Tensor, shape: tuple[int, ...], coalesce: bool = True
+) -> Tensor:
+    matrix = torch.sparse_coo_tensor(places, values, shape, check_invariants=False)
+    return matrix.coalesce() if coalesce else matrix
 
 
 def checked_features(given: Any) -> Tensor:
@@ -54,6 +59,13 @@ def dense(x: Tensor, purpose: str) -> Tensor:
             f"{x.shape[1]:,} is past the limit of {DENSE_CELLS:,} cells for that"
         )
     return x.to_dense()
+
+
+def require_no_gaps(x: Tensor, purpose: str, names: list[str]) -> None:
+    if len(gaps := x.isnan().any(0).nonzero()):
+        raise InputError(
+            f"{purpose} takes no missing values, and {names[int(gaps[0])]!r} has some; fill them in"
+        )
 
 
 def density(x: Tensor) -> float:

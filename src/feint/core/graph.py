@@ -11,11 +11,11 @@ from torch.nn.functional import pad
 
 from feint.core.dice import Dice, scrambled
 from feint.core.errors import InputError
-from feint.core.features import as_tensor, checked_features, density
+from feint.core.features import USUAL_ROWS, as_tensor, checked_features, density
 from feint.core.ragged import find, indices, starts, unroll, where
 from feint.core.sparse import Sparse
 
-_LARGE_CELLS, _LARGE_EDGES, _SPREAD_ROWS = 2**25, 2**19, 4096
+_LARGE_CELLS, _LARGE_EDGES = 2**25, 2**19
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,10 @@ class Adjacency:
 
 @dataclass(frozen=True)
 class Graph:
-    """`x` is sparse only if it is too large to be dense, so `rows` is the way to read it."""
+    """`x` is sparse only if it is too large to be dense, so `rows` is the way to read it.
+
+    It has NaN for missing values, as the model must see them. `features` and `some_rows` do not.
+    """
 
     x: Tensor
     edge_index: Tensor
@@ -122,7 +125,20 @@ class Graph:
     @cached_property
     def features(self) -> Sparse | Tensor:
         """`x` in the form that multiplies fastest."""
-        return Sparse.of(self.x) if self.x.is_sparse or density(self.x) < 0.2 else self.x.float()
+        x = self.filled(self.x)
+        return Sparse.of(x) if x.is_sparse or density(x) < 0.2 else x.float()
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return not self.x.is_sparse and bool(self.x.sum().isnan() and self.x.isnan().any())
+
+    @cached_property
+    def column_means(self) -> Tensor:
+        return self.x.nanmean(0).nan_to_num()
+
+    def filled(self, rows: Tensor) -> Tensor:
+        """Dense rows with each missing value replaced by its column's mean."""
+        return self.column_means.where(rows.isnan(), rows) if self.has_gaps else rows
 
     def rows(self, nodes: Tensor) -> Tensor:
         """The dense rows of these nodes."""
@@ -132,9 +148,14 @@ class Graph:
         return chosen.view(*nodes.shape, self.width).to(self.x.dtype)
 
     @cached_property
+    def with_zero_row(self) -> Tensor:
+        """Copying zeros from its last row is much faster than writing them."""
+        return pad(self.x, (0, 0, 0, 1))
+
+    @cached_property
     def some_rows(self) -> Tensor:
         """A few thousand from all over the graph, for estimating what a usual row is."""
-        return self.rows(self.nodes[:: max(self.size // _SPREAD_ROWS, 1)])
+        return self.filled(self.rows(self.nodes[:: max(self.size // USUAL_ROWS, 1)]))
 
     def at_once(self, usual: int) -> int:
         """A batch size: the usual one, or on a GPU that many for each GiB of free memory."""
@@ -234,25 +255,41 @@ class Graph:
         """Node indices from the user's mask or indices, in the order given, without repeats."""
         try:
             listed = sorted(nodes) if isinstance(nodes, set | frozenset) else nodes
+            if hasattr(listed, "to_numpy"):
+                listed = listed.to_numpy().tolist()
             chosen = torch.atleast_1d(torch.as_tensor(listed, device=self.x.device))
         except (TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{name} must be a mask or node indices: {error}") from error
-        if chosen.dtype == torch.bool:
-            if chosen.shape != (self.size,):
+        if _is_mask(chosen, name):
+            if chosen.shape not in ((self.size,), (self.size, 1)):
                 raise InputError(
                     f"{name} is a mask of shape {tuple(chosen.shape)}, "
                     f"but the graph has {self.size} nodes"
                 )
-            return where(chosen)
+            return where(chosen.flatten() != 0)
         if chosen.dim() != 1 or (chosen.is_floating_point() and len(chosen)):
-            raise InputError(f"{name} must be a boolean mask or a flat list of whole numbers")
+            raise InputError(f"{name} must be a mask of 0 and 1, or a flat list of whole numbers")
         chosen = chosen.long()
         if len(outside := chosen[(chosen < 0) | (chosen >= self.size)]):
             raise InputError(
                 f"{name} is out of range: it names node {int(outside[0])}, "
                 f"and the nodes are 0 to {self.size - 1}"
             )
-        return chosen.new_tensor(list(dict.fromkeys(chosen.tolist())))
+        distinct = list(dict.fromkeys(chosen.tolist()))
+        if len(chosen) == self.size and 2 * len(distinct) < self.size:
+            raise InputError(
+                f"{name} has an entry for each node, as a mask does, but holds other values than "
+                "0 and 1; compare it with something, as in values == 1"
+            )
+        return chosen.new_tensor(distinct)
+
+
+def _is_mask(given: Tensor, name: str) -> bool:
+    """Of any dtype. Only the shortest lists of 0 and 1 can be meant as indices."""
+    if given.dtype == torch.bool:
+        return True
+    shortest = 2 if name.endswith("_mask") else 3
+    return given.numel() >= shortest and bool(((given == 0) | (given == 1)).all())
 
 
 def _edges(data: Any) -> tuple[Any, Tensor | None]:

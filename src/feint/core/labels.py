@@ -47,3 +47,41 @@ class Labelled:
         train, train_labels, val, val_labels = parts
         classes = max(int(train_labels.max()), int(val_labels.max()), 1) + 1
         return cls(train, train_labels, val, val_labels, classes)
+
+
+def marked(data: Any, graph: Graph, mask: str) -> Tensor | None:
+    """[nodes] One of the graph's masks as booleans, if it has that mask."""
+    if getattr(data, mask, None) is None:
+        return None
+    nodes = graph.select(getattr(data, mask), f"data.{mask}")
+    return torch.zeros_like(graph.nodes, dtype=torch.bool).index_fill_(0, nodes, True)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Masks of the nodes that the model was not trained on.
+
+    Attributes:
+        unseen: Those outside `train_mask`.
+        held_out: Those of them in `val_mask`, or all of them if that has no honest node.
+        test: Those of them in `test_mask`, if there is one.
+    """
+
+    unseen: Tensor
+    held_out: Tensor
+    test: Tensor | None
+
+    @classmethod
+    def of(cls, data: Any, graph: Graph, truth: Tensor, needed: bool) -> Self:
+        """Unless it is `needed`, masks that cannot be read, as of several splits, leave no node."""
+        try:
+            train, val, test = (marked(data, graph, f"{n}_mask") for n in ("train", "val", "test"))
+        except InputError:
+            if needed:
+                raise
+            train, val, test = torch.ones_like(truth, dtype=torch.bool), None, None
+        unseen = torch.ones_like(truth, dtype=torch.bool) if train is None else ~train
+        held_out = unseen
+        if val is not None and (truth[val & unseen] == 0).any():
+            held_out = val & unseen
+        return cls(unseen, held_out, None if test is None else test & unseen)

@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from inspect import isroutine
+from inspect import isfunction, isroutine
 from typing import Protocol
 
 from torch.nn import Module
+from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 
 from feint.core.edits import Edits
+
+_CALLED_METHODS = {"forward", "message", "update", "tally", "logits", "prepared"}
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,27 @@ def threshold_logit(threshold: float) -> float:
     return math.log(threshold / (1 - threshold))
 
 
-def check_unaltered(module: Module) -> None:
+def check_unaltered(module: Module, own_global_hooks: int = 0) -> None:
     """A hook or a replaced method can make a module do anything, whatever its class."""
-    for name, value in vars(module).items():
-        hooked = "forward" in name and name.endswith("hooks") and len(value)
-        if hooked or isroutine(getattr(type(module), name, None)):
-            raise NotUnderstoodError(f"its {type(module).__name__} has a hook or a replaced method")
+    if len(_global_forward_hooks) + len(_global_forward_pre_hooks) > own_global_hooks:
+        raise NotUnderstoodError("a hook is registered for all modules")
+    for part in module.modules():
+        title = type(part).__name__
+        for name, value in vars(part).items():
+            hooked = "forward" in name and name.endswith("hooks") and len(value)
+            if hooked or isroutine(getattr(type(part), name, None)):
+                raise NotUnderstoodError(f"its {title} has a hook or a replaced method")
+        for kind in type(part).__mro__:
+            for name, value in vars(kind).items():
+                if name in _CALLED_METHODS and not _is_written_in(kind, name, value):
+                    raise NotUnderstoodError(f"its {title} has a replaced method, {name}")
+
+
+def _is_written_in(kind: type, name: str, method: object) -> bool:
+    """Whether the method is the class's own. PyG generates some, in modules named after it."""
+    if not isfunction(method):
+        return False
+    home = method.__globals__.get("__name__", "")
+    if kind is Module:
+        return home == kind.__module__
+    return home.startswith(kind.__module__) and method.__code__.co_name == name

@@ -3,47 +3,51 @@
 import copy
 import math
 from collections.abc import Sequence
-from contextlib import suppress
-from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from feint.core.clock import check_time
+from feint.core.derived import DerivedColumn, with_placeholders
+from feint.core.domains import domain_of
 from feint.core.edits import NO_LINK, Edits, Rows
 from feint.core.errors import InputError, RuleError
-from feint.core.features import dense
 from feint.core.graph import Graph
 from feint.core.names import Names
 from feint.core.plural import counted
-from feint.core.ragged import indices
-from feint.core.table import Overrides, Table
-from feint.core.threat import MOST_EDGES, YES_NO, Direction, Threat
-from feint.core.words import Words, looks_like_words
+from feint.core.ragged import indices, where
+from feint.core.resolution import Protection, fixed_values, table_overrides
+from feint.core.threat import MOST_EDGES, Direction, Threat
+
+_NAMES_SHOWN = 6
 
 
 class Rules:
-    def __init__(self, threat: Threat, graph: Graph, names: Names | None = None) -> None:
+    """`derived` are the columns that no fake chooses, since they follow from the edges."""
+
+    def __init__(
+        self,
+        threat: Threat,
+        graph: Graph,
+        names: Names | None = None,
+        derived: Sequence[DerivedColumn] = (),
+    ) -> None:
         names = names or Names.of(None, graph)
         self.graph, self.access, self.column_names = graph, threat.access, names.columns
-        self.nodes = int(threat.nodes)
+        self.nodes, self.derived = int(threat.nodes), derived
         partners = graph.size + self.nodes - 1
         mean_degree = min(round(graph.edge_count / graph.size), partners, MOST_EDGES)
         self.edges = int(threat.edges or max(mean_degree, 1))
         if self.edges > partners:
             raise InputError(f"edges is {self.edges}, but a fake has {partners} nodes to link to")
         self.direction: Direction = threat.direction or ("both" if graph.undirected else "out")
-        self.protects_target, self.protected = _protected(threat.protected, graph, names)
-        self.fixed = dict(_fixed(key, value, names) for key, value in (threat.fixed or {}).items())
-        self._given = _overrides(threat, names)
-        self.rows: Words | Table
-        one_list = all(len(group) == graph.width for group in names.groups)
-        if threat.kind_of_rows == "words" or (
-            threat.kind_of_rows is None and one_list and looks_like_words(graph.x)
-        ):
-            self.rows = Words(graph.x, threat.features, threat.min_features, self.fixed)
-        else:
-            self.rows = Table(dense(graph.x, "rows='table'"), self.fixed, self._given)
+        self._protection = Protection.of(threat.protected, graph, names)
+        self.protects_target, self.protected = self._protection.target, self._protection.mask
+        unchosen = {each.column for each in derived}
+        self.fixed = fixed_values(threat, graph, names, unchosen)
+        given = table_overrides(threat, graph, names, unchosen)
+        self.rows = domain_of(with_placeholders(graph.x, derived), threat, self.fixed, given)
 
     def moved_to(self, sample: Graph, nodes: Tensor) -> "Rules":
         """The same rules on a graph made of these nodes."""
@@ -83,7 +87,9 @@ class Rules:
         links = links.where(keep, NO_LINK)
         if edges <= self.edges and (fakes == 1 or not (links >= size).any()):
             return links
-        return self._within_degree(links)
+        if len(crowded := where(self._is_crowded(links))):
+            links[crowded] = self._within_degree(links[crowded])
+        return links
 
     def check(self, edits: Edits) -> None:
         """Raise `RuleError` unless every edit is legal."""
@@ -111,24 +117,26 @@ class Rules:
             raise RuleError(
                 "an edit has a loop, a repeated edge, a protected end or too many edges"
             )
-        if (~self.rows.legal(edits.rows) & (edits.degrees(graph.size) > 0)).any():
+        if (~self.rows.contains(edits.rows) & (edits.degrees(graph.size) > 0)).any():
             raise RuleError(f"a fake's row is illegal. {self.rows.describe(self.column_names)}")
 
-    def budget(self) -> dict[str, Any]:
-        """As plain data, the fields of a `Threat` under which the same fakes are legal."""
-        names, space, given = self.column_names, self.rows, self._given
-        budget: dict[str, Any] = {
+    def budget(self, names: Names) -> dict[str, Any]:
+        """As plain data, all that decides which fakes are legal."""
+        protection = self._protection
+        fixed = {column: None if math.isnan(v) else v for column, v in self.fixed.items()}
+        return {
             "nodes": self.nodes,
             "edges": self.edges,
             "direction": self.direction,
-        }
-        budget |= {"rows": space.kind, "fixed": {names[i]: v for i, v in self.fixed.items()}}
-        if isinstance(space, Words):
-            return budget | {"features": space.most, "min_features": space.fewest}
-        return budget | {
-            "ranges": {names[i]: list(ends) for i, ends in given.ranges.items()},
-            "whole": {names[i]: is_so for i, is_so in given.whole.items()},
-            "sums": [[[names[i] for i in group], total] for group, total in given.sums.items()],
+            "rows": self.rows.kind,
+            "fixed": {names.columns[column]: value for column, value in fixed.items()},
+            **self.rows.threat_fields(names.columns),
+            "protected": {
+                "target": protection.target,
+                "columns": [names.columns[column] for column in protection.columns],
+                "nodes": [names.node(node) for node in where(protection.listed).tolist()],
+                "count": int(protection.mask.sum()),
+            },
         }
 
     def describe(self) -> list[str]:
@@ -140,8 +148,19 @@ class Rules:
             self.rows.describe(self.column_names),
         ]
         if self.fixed:
-            values = (f"{self.column_names[i]} = {value:g}" for i, value in self.fixed.items())
-            sentences.append(f"It cannot choose {', '.join(values)}.")
+            values = (
+                self.column_names[column] + (" empty" if math.isnan(value) else f" = {value:g}")
+                for column, value in self.fixed.items()
+            )
+            sentences.append(f"Every fake has {', '.join(values)}.")
+        if self.derived:
+            shown = [each.describe(self.column_names) for each in self.derived[:_NAMES_SHOWN]]
+            if hidden := len(self.derived) - len(shown):
+                shown.append(f"{hidden:,} more")
+            sentences.append(
+                "Stored graph features are recomputed under each edit, for real nodes and for "
+                f"fakes: {', '.join(shown)}."
+            )
         if self.protects_target:
             sentences.append("It may not link to the target.")
         if count := int(self.protected.sum()):
@@ -155,14 +174,31 @@ class Rules:
         }[self.access]
         return [*sentences, f"The adversary sees the graph and {sees}."]
 
+    def _is_crowded(self, links: Tensor) -> Tensor:
+        """Which edits overfill a fake, or join two fakes twice."""
+        size, (count, fakes, _) = self.graph.size, links.shape
+        joined = links.new_zeros(count, fakes, fakes)
+        joined.scatter_add_(2, (links - size).clamp(min=0), (links >= size).long())
+        crowded = ((links != NO_LINK).sum(2) + joined.sum(1) > self.edges).any(1)
+        if self.direction == "both":
+            crowded |= (joined * joined.transpose(1, 2)).flatten(1).any(1)
+        return crowded
+
     def _within_degree(self, links: Tensor) -> Tensor:
         """Take links in order, dropping those that overfill a fake or repeat a pair of fakes."""
         size, (count, fakes, edges) = self.graph.size, links.shape
-        every = indices(count, links)
+        every, slots = indices(count, links), indices(edges, links)
         degree = links.new_zeros(count, fakes)
         joined = torch.zeros(count, fakes, fakes, dtype=torch.bool, device=links.device)
-        for slot in range(edges):
-            for fake in range(fakes):
+        taken = 0
+        # Only a link between fakes bears on another fake, so the slots up to one go at once.
+        for slot in [*where((links >= size).any(1).any(0)).tolist(), edges]:
+            check_time()
+            run = (slots >= taken) & (slots < slot) & (links != NO_LINK)
+            over = run & (degree[..., None] + run.cumsum(2) > self.edges)
+            degree += (run & ~over).sum(2)
+            links, taken = links.masked_fill(over, NO_LINK), slot + 1
+            for fake in range(fakes if slot < edges else 0):
                 end = links[:, fake, slot]
                 to_fake, other = end >= size, (end - size).clamp(min=0)
                 clash = degree[every, other] >= self.edges
@@ -174,50 +210,3 @@ class Rules:
                 joined[every, fake, other] |= keep & to_fake
                 links[:, fake, slot] = end.where(keep, NO_LINK)
         return links
-
-
-def _protected(given: Any, graph: Graph, names: Names) -> tuple[bool, Tensor]:
-    if given is None or isinstance(given, str):
-        given = [] if given is None else [given]
-    protects_target = False
-    if isinstance(given, list | tuple | set | frozenset):
-        others = [item for item in given if not (isinstance(item, str) and item == "target")]
-        protects_target, given = len(others) < len(given), others
-    mask = torch.zeros_like(graph.nodes, dtype=torch.bool)
-    mask[names.select(graph, given, "protected, apart from 'target',")] = True
-    if mask.all():
-        raise InputError("protected covers every node, so a fake has nothing to link to")
-    return protects_target, mask
-
-
-def _fixed(key: Any, value: Any, names: Names) -> tuple[int, float]:
-    """A category is fixed by making its own column 1."""
-    if (column := names.find_column(f"{key}={value}")) is not None:
-        return column, 1.0
-    if isinstance(value, str):
-        with suppress(ValueError):
-            value = float(YES_NO.get(value.lower(), value))
-    return names.column(key, "fixed"), _number(f"fixed[{key!r}]", value)
-
-
-def _overrides(threat: Threat, names: Names) -> Overrides:
-    ranges = {}
-    for key, ends in (threat.ranges or {}).items():
-        role = f"ranges[{key!r}]"
-        if not isinstance(ends, Sequence) or len(ends) != 2:
-            raise InputError(f"{role} must be a least and a most, not {ends!r}")
-        ranges[names.column(key, "ranges")] = _number(role, ends[0]), _number(role, ends[1])
-    whole = {names.column(key, "whole"): bool(is_so) for key, is_so in (threat.whole or {}).items()}
-    sums = {}
-    for keys, total in (threat.sums or {}).items():
-        if not isinstance(keys, tuple):
-            raise InputError(f"a key of sums must be a tuple of columns, not {keys!r}")
-        columns = tuple(dict.fromkeys(names.column(key, "sums") for key in keys))
-        sums[columns] = None if total is None else _number(f"sums[{keys!r}]", total)
-    return Overrides(ranges, whole, sums, names.groups)
-
-
-def _number(role: str, value: Any) -> float:
-    if not isinstance(value, Real) or not math.isfinite(value):
-        raise InputError(f"{role} must be a finite number, not {value!r}")
-    return float(value)

@@ -9,11 +9,18 @@ from feint.core.errors import InputError
 
 Access = Literal["labels", "scores", "white-box"]
 Direction = Literal["both", "out", "in"]
-RowKind = Literal["words", "table"]
+RowKind = Literal["words", "weighted", "table"]
 
 MOST_NODES = 100
 MOST_EDGES = 1000
 YES_NO = {"yes": 1, "y": 1, "true": 1, "t": 1, "1": 1, "no": 0, "n": 0, "false": 0, "f": 0, "0": 0}
+
+
+@dataclass(frozen=True)
+class MarkedIn:
+    """In `protected`: the nodes for which this column is neither 0 nor missing."""
+
+    column: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,12 +31,14 @@ class Threat:
         nodes: Most fakes for one target.
         edges: Most edges on one fake. An edge between two fakes counts for both.
         direction: Whether a fake's edges run both ways, out of it or into it.
-        rows: Whether a fake's features are a bag of words or a row of a table.
+        rows: Whether a fake's features are words that weigh the same, words with weights of their
+            own, or a row of a table.
         features: Most non-zeros in a bag of words.
         min_features: Fewest non-zeros in a bag of words.
         protected: Nodes that a fake may not link to: a mask, `"target"`, or a list of
             indices, ids and `"target"`.
         fixed: Columns that the adversary cannot choose, by index or name, with their values.
+            `None` leaves one empty.
         ranges: For a table, the least and the most of some columns, in place of the real ones.
         whole: For a table, whether some columns hold whole numbers.
         sums: For a table, tuples of columns with the total that they keep, or `None` for none.
@@ -45,7 +54,7 @@ class Threat:
     features: int | None = None
     min_features: int | None = None
     protected: Any = None
-    fixed: Mapping[Any, float | str] | None = None
+    fixed: Mapping[Any, float | str | None] | None = None
     ranges: Mapping[Any, tuple[float, float]] | None = None
     whole: Mapping[Any, bool] | None = None
     sums: Mapping[tuple[Any, ...], float | None] | None = None
@@ -69,7 +78,8 @@ class Threat:
             check_choice("direction", self.direction, get_args(Direction))
         if self.rows is not None:
             check_choice("rows", self.rows, get_args(RowKind))
-        if len(self._kinds_implied) > 1:
+        are_words = self.counts_words or self.rows in ("words", "weighted")
+        if are_words and (self.has_table_rules or self.rows == "table"):
             raise InputError(
                 "features and min_features count words, and ranges, whole and sums are for a "
                 "table, so rows cannot be both"
@@ -79,15 +89,12 @@ class Threat:
                 raise InputError(f"{name} must map each column to its value, as in {{3: 0.0}}")
 
     @property
-    def kind_of_rows(self) -> str | None:
-        """`rows`, or else what the other fields imply."""
-        return next(iter(self._kinds_implied), None)
+    def counts_words(self) -> bool:
+        return self.features is not None or self.min_features is not None
 
     @property
-    def _kinds_implied(self) -> set[str]:
-        counts_words = self.features is not None or self.min_features is not None
-        implied = {"words": counts_words, "table": self.ranges or self.whole or self.sums}
-        return {kind for kind, is_so in implied.items() if is_so or kind == self.rows}
+    def has_table_rules(self) -> bool:
+        return bool(self.ranges or self.whole or self.sums)
 
 
 def checked_threat(threat: Threat | None) -> Threat:

@@ -25,19 +25,24 @@ def save_weights(
     write_atomically(path, save(tensors, metadata))
 
 
-def load_weights(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def load_weights(
+    path: Path, kind: str, version: int
+) -> tuple[dict[str, Tensor], dict[str, Any], int]:
+    """The tensors, the settings and the file's version, which may be any up to `version`."""
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
             weights = {name: file.get_tensor(name) for name in list(file.keys())}
         settings = json.loads(metadata.get("settings", "{}"))
-    except (OSError, ValueError, SafetensorError) as error:
+        if not isinstance(settings, dict):
+            raise ValueError("its settings are damaged")
+    except (OSError, ValueError, RecursionError, SafetensorError) as error:
         raise InputError(f"{path}: cannot be read as a safetensors file: {error}") from error
     if metadata.get("format") != f"feint-{kind}":
         raise InputError(f"{path}: its format is {metadata.get('format')}, not feint-{kind}")
-    if metadata.get("version") != str(version):
+    if metadata.get("version") not in [str(each) for each in range(1, version + 1)]:
         raise InputError(
             f"{path}: its format version is {metadata.get('version')}, and this feint reads "
-            f"version {version}. Upgrade feint"
+            f"up to version {version}. Upgrade feint"
         )
-    return weights, settings
+    return weights, settings, int(metadata["version"])

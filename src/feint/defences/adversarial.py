@@ -64,7 +64,7 @@ def trained_against_injection(
             model.train()
             scores = victim.scores(
                 victim(
-                    x * dropout(present, _ROW_DROPOUT * (rules.rows.kind == "words")),
+                    x * dropout(present, _ROW_DROPOUT * rules.rows.is_sparse),
                     graph.edge_index,
                     values,
                 )
@@ -79,7 +79,7 @@ def trained_against_injection(
 def _with_words_dropped(rules: Rules) -> Tensor:
     """Otherwise a model learns each node's own words by heart, and stops using the graph."""
     rows = rules.graph.features
-    if rules.rows.kind != "words" or not isinstance(rows, Sparse):
+    if not rules.rows.is_sparse or not isinstance(rows, Sparse):
         return rules.graph.x.clone()
     return replace(rows, values=dropout(rows.values, _WORD_DROPOUT)).to_dense()
 

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from torch.nn import Module
 
+from feint.core.features import dense, require_no_gaps
 from feint.core.files import write_atomically
 from feint.core.graph import Graph
-from feint.core.labels import Labelled
+from feint.core.labels import Labelled, marked
+from feint.core.names import Names
 from feint.core.png import png
 from feint.core.threat import Threat, check_choice, checked_threat
 from feint.data.stock import TwoLayers, train_stock_model, trained
@@ -32,13 +34,17 @@ def compare_defences(
     seed: int = 0,
     progress: bool = False,
 ) -> "DataFrame":
-    """Train each defence without the test nodes, and audit it on them with white-box access."""
+    """Train each defence without the test nodes, and audit it on them with white-box access.
+
+    `proved` is NaN for a model that proofs do not cover.
+    """
     from pandas import DataFrame
 
     threat, graph = replace(checked_threat(threat), access="white-box"), Graph.of(data)
     shape, seen = (graph.width, Labelled.of(data, graph).classes), data
-    if getattr(data, "test_mask", None) is not None:
-        seen = data.subgraph(~data.test_mask)
+    require_no_gaps(dense(graph.x, "hardening"), "hardening", Names.of(data, graph).columns)
+    if (tested := marked(data, graph, "test_mask")) is not None:
+        seen = data.subgraph(~tested)
 
     def plain() -> Module:
         return train_stock_model("gcn", seen, seed)
@@ -63,7 +69,8 @@ def compare_defences(
     rows = []
     for name in defences or makers:
         report = audit(makers[name](), data, threat=threat, seed=seed, progress=progress)
-        rows.append((name, report.clean_accuracy, report.attacked_accuracy, report.proved_accuracy))
+        proved = report.proved_accuracy if report.to_dict()["proof_tried"] else float("nan")
+        rows.append((name, report.clean_accuracy, report.attacked_accuracy, proved))
     return DataFrame(rows, columns=["defence", "clean", "attacked", "proved"])
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch.nn import Module
 
-from feint.core.devices import on_one_device
+from feint.core.devices import on_one_device, one_thread
 from feint.core.dice import Dice
 from feint.core.errors import InputError
-from feint.core.features import dense
+from feint.core.features import dense, require_no_gaps
 from feint.core.graph import Graph
 from feint.core.labels import Labelled
 from feint.core.names import Names
@@ -46,11 +46,13 @@ def harden(
         raise InputError(f"robustness must be a number from 0 to 1, not {robustness!r}")
     if not (model is None or isinstance(model, Module)):
         raise InputError(f"model must be a torch.nn.Module, not {type(model).__name__}")
-    with torch.inference_mode(False), torch.enable_grad():
+    with torch.inference_mode(False), torch.enable_grad(), one_thread():
         graph = Graph.of(data)
         graph = replace(graph, x=dense(graph.x, "hardening"))
         model, graph = on_one_device(model, graph, device)
-        rules = Rules(checked_threat(threat), graph, Names.of(data, graph))
+        names = Names.of(data, graph)
+        require_no_gaps(graph.x, "hardening", names.columns)
+        rules = Rules(checked_threat(threat), graph, names)
         labelled, dice = Labelled.of(data, graph), Dice.seeded(int(seed), graph.x.device)
         with dice.split("weights").as_global_seed():
             targets = soft_labels(graph, labelled)

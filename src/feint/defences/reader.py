@@ -4,11 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import dropout, normalize
 
+from feint.core.domains import looks_like_words
 from feint.core.graph import Graph
 from feint.core.sparse import Sparse
-from feint.core.words import looks_like_words
 
 _WORD_DROPOUT, _HIDDEN_DROPOUT = 0.5, 0.5
+# Well below the largest float32, so that logits can still be sharpened and subtracted.
+_LARGEST = 1e36
 
 
 class RowReader(torch.nn.Module):
@@ -49,6 +51,15 @@ class RowReader(torch.nn.Module):
             rows = rows.with_values(dropout(rows.values, _WORD_DROPOUT, self.training))
         hidden = rows @ self.weight
         return self.head(dropout((hidden + self.bias).relu(), _HIDDEN_DROPOUT, self.training))
+
+    def stays_finite(self, magnitudes: Tensor) -> bool:
+        """Whether it does on every row within these absolute values."""
+        scaled = (magnitudes.double() + self.centre.abs()) * self.scale.abs()
+        hidden = scaled @ self.weight.abs().double() + self.bias.abs()
+        logits = hidden @ self.head.weight.abs().T.double() + self.head.bias.abs()
+        # Words are squared, for the row's length.
+        sizes = [magnitudes, scaled.square().sum() if self.words else scaled, hidden, logits]
+        return all(bool(each.max() < _LARGEST) for each in sizes)
 
     def forward(self, x: Tensor, edge_index: Tensor | None = None) -> Tensor:
         return self.logits(self.prepared(x)).log_softmax(1)

@@ -43,7 +43,7 @@ def load_model(
     columns: Sequence[str] | None = None,
 ) -> Module:
     """The saved model. One of the user's own needs `architecture`, of which it fills a copy."""
-    weights, settings = load_weights(Path(path), _KIND, _VERSION)
+    weights, settings, _ = load_weights(Path(path), _KIND, _VERSION)
     if columns and (trained_on := settings.get("columns")) and trained_on != list(columns):
         ours, theirs = next(pair for pair in zip_longest(columns, trained_on) if pair[0] != pair[1])
         raise InputError(

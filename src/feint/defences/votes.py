@@ -25,10 +25,8 @@ class BoundedVotes(torch.nn.Module):
     """A node's score is its own log-probability plus `trust` times the votes that it hears.
 
     Each node votes by its own row. A vote counts once along each edge, and `relay` times along
-    each walk of two edges. With `one_score`, a model of two classes gives the second's probability.
+    each walk of two edges.
     """
-
-    one_score = False
 
     def __init__(self, reader: RowReader, trust: float = 0.0, relay: float = 0.0) -> None:
         super().__init__()
@@ -36,8 +34,7 @@ class BoundedVotes(torch.nn.Module):
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         own, _, direct, relayed = self.tally(x, edge_index)
-        scores = own + self.trust * (direct + self.relay * relayed)
-        return scores.diff().sigmoid() if self.one_score else scores
+        return own + self.trust * (direct + self.relay * relayed)
 
     def tally(self, x: Tensor, edge_index: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Each node's log-probabilities and vote, and the votes from one and two hops away."""
@@ -52,7 +49,9 @@ class BoundedVotes(torch.nn.Module):
         for part in self.modules():
             if type(part) not in (BoundedVotes, RowReader, torch.nn.Linear):
                 raise NotUnderstoodError(f"it uses {type(part).__name__}")
-            check_unaltered(part)
+        check_unaltered(self)
+        if not self.reader.stays_finite(rules.rows.magnitudes):
+            raise NotUnderstoodError("a legal row is so large that its numbers could overflow")
         if self.trust < 0 or self.relay < 0:
             raise NotUnderstoodError("its trust or its relay is negative")
         return _VoteProver(self, rules, 0.0 if threshold is None else threshold_logit(threshold))
@@ -154,5 +153,5 @@ class _VoteProver:
         relays = rules.direction == "both" and bool(near[0] == target)
         ends = torch.cat([near.where(helps, NO_LINK), keen]) if relays else near
         links = packed(ends, rules.edges).repeat(1, rules.nodes, 1)
-        rows = rules.rows.nearest(rules.graph.rows(keen[:1])).for_fakes(rules.nodes)
+        rows = rules.rows.project(rules.graph.rows(keen[:1])).for_fakes(rules.nodes)
         return rules.edits(targets, rows, rules.tidy(targets, links))

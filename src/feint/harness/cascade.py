@@ -2,19 +2,27 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import torch
 from torch import Tensor
 
+from feint.core.clock import OutOfTime, until
+from feint.core.edits import Edits
 from feint.core.ragged import where
 from feint.harness.docket import Docket
-from feint.harness.examiner import Examiner, OutOfTime, Progress
+from feint.harness.examiner import Examiner, Progress
 from feint.harness.proving import Proving
+from feint.oracle.confirmation import Way, is_cheap, replayed
 from feint.oracle.ledger import InexactError
-from feint.oracle.witness import witnessed
 
 _SECONDS_BETWEEN_RECORDS, _WORK_PER_RECORD = 0.5, 20
-_UNCONFIRMED = "its evasion did not hold on the full graph"
+# Under a time limit, evasions are confirmed this often, so that few are waiting at the end.
+_CONFIRMATIONS = 8
+# Unless the graph is small a replay is costly, so only this many of the misses get one.
+_MISSES_REPLAYED = 16
+# Rounding can move a sum across a tree's split. More wrong scores than this are a wrong path.
+_FEW_WRONG, _SHARE_WRONG = 2, 0.02
 
 
 class Cascade:
@@ -29,36 +37,39 @@ class Cascade:
     ) -> None:
         self._examiner, self._docket, self._progress, self._keep = examiner, docket, progress, keep
         ledger = examiner.ledger(examiner.setting, docket.targets)
-        self._evasions = ledger.rules.blank(docket.targets)
-        self._evasion_size = ledger.claim_size.clone()
-        ledger.spent, ledger.failed = docket.spent.clone(), docket.failed.clone()
-        ledger.found_after = docket.found_after.clone()
-        ledger.keep_smallest(docket.edits[where(docket.finder >= 0)])
+        for name in ("spent", "failed", "found_after", "moved", "spot_checks"):
+            setattr(ledger, name, docket.columns[name].clone())
+        known = where(~docket.outputs.isnan().any(1))
+        ledger.keep_best(docket.edits[known], docket.outputs[known])
+        self._confirmed_by = torch.zeros_like(docket.confirmed_by)
         self._ledger, self._next_record = ledger, 0.0
+        self._next_confirmation = time.time() + examiner.limit.seconds / _CONFIRMATIONS
 
     def run(self) -> Docket:
-        ledger, docket = self._ledger, self._docket
-        # Confirming after each attack hands a false claim's target on to the next attack. On a
-        # large graph it costs full passes, so it is done once, and such a target is unknown.
-        often = not ledger.rules.graph.is_large
+        ledger, docket, limit = self._ledger, self._docket, self._examiner.limit
         for number, attack in enumerate(self._examiner.suite):
             waiting = docket.stage == number
-            wanted = (
-                waiting & ((docket.finder >= 0) == attack.refines) & ~docket.failed & ~docket.proved
-            )
+            wanted = waiting & (ledger.claimed == attack.refines) & ~docket.failed & ~docket.proved
             try:
-                if wanted.any():
-                    self._attack(number, where(wanted))
+                with until(limit.deadline):
+                    if wanted.any():
+                        self._attack(number, where(wanted))
             except OutOfTime:
                 waiting &= ~wanted | self._settled(number)
-            if often:
-                self._confirm()
+                self._note_evasions(number, wanted & ledger.claimed)
             self._record(number, waiting)
-        self._confirm()
+        with until(limit.last_moment), suppress(OutOfTime):
+            self._confirm(where(ledger.changed & ledger.claimed))
+            self._confirm(self._misses())
         lost = (docket.finder >= 0) & ~ledger.claimed
-        docket.finder[lost], docket.failed[lost], docket.edits[:] = -1, True, ledger.claims
-        docket.reasons.update(dict.fromkeys(docket.targets[lost].tolist(), _UNCONFIRMED))
+        docket.finder[lost], docket.failed[lost] = -1, True
+        cause = "its evasion did not hold on the full graph"
+        docket.reasons.update(dict.fromkeys(docket.targets[lost].tolist(), cause))
+        self._note_edits(torch.ones_like(lost))
+        docket.confirmed_by.copy_(self._confirmed_by * ~ledger.changed)
         docket.unfinished.copy_(ledger.spent - docket.spent)
+        if self._keep:
+            self._keep()
         return docket
 
     def _attack(self, number: int, places: Tensor) -> None:
@@ -74,6 +85,9 @@ class Cascade:
             )
             if self._keep and time.monotonic() > self._next_record:
                 self._record(number, (docket.stage == number) & settled)
+            if time.time() > self._next_confirmation:
+                self._confirm(where(ledger.changed & ledger.claimed))
+                self._next_confirmation = time.time() + examiner.limit.seconds / _CONFIRMATIONS
 
         with examiner.watching(attack, [ledger], show):
             attack.run(examiner.oracle(number, ledger), ledger.targets[places])
@@ -90,11 +104,11 @@ class Cascade:
         """Enter what is known of the targets that this attack is done with."""
         start, ledger, docket = time.monotonic(), self._ledger, self._docket
         attack = self._examiner.suite[number]
-        docket.stage[done], docket.edits[done] = number + 1, ledger.claims[done]
-        docket.finder[done & ledger.claimed & (docket.finder < 0)] = number
-        docket.finder[done & ~ledger.claimed & (docket.finder == number)] = -1
-        for name in ("spent", "failed", "found_after"):
-            getattr(docket, name)[done] = getattr(ledger, name)[done]
+        docket.stage[done] = number + 1
+        self._note_edits(done)
+        self._note_evasions(number, done & ledger.claimed)
+        for name in ("spent", "failed"):
+            docket.columns[name][done] = getattr(ledger, name)[done]
         if isinstance(attack, Proving):
             for place, target in zip(
                 where(done).tolist(), docket.targets[done].tolist(), strict=True
@@ -109,21 +123,52 @@ class Cascade:
             _SECONDS_BETWEEN_RECORDS, _WORK_PER_RECORD * (time.monotonic() - start)
         )
 
-    def _confirm(self) -> None:
-        """Replay the new claims on ordinary graphs, and drop any that fail."""
-        ledger, victim = self._ledger, self._ledger.victim
-        if not len(places := where(ledger.claim_size < self._evasion_size)):
+    def _note_evasions(self, number: int, chosen: Tensor) -> None:
+        docket = self._docket
+        docket.finder[chosen & (docket.finder < 0)] = number
+        docket.found_after[chosen] = self._ledger.found_after[chosen]
+
+    def _note_edits(self, chosen: Tensor) -> None:
+        places = where(chosen)
+        self._docket.edits[places] = self._best_edits(places)
+        for name in ("outputs", "moved", "spot_checks"):
+            self._docket.columns[name][places] = getattr(self._ledger, name)[places]
+
+    def _best_edits(self, places: Tensor) -> Edits:
+        """Each target's evasion, or else its closest miss."""
+        ledger = self._ledger
+        edits, claimed = ledger.closest[places], where(ledger.claimed[places])
+        edits[claimed] = ledger.claims[places[claimed]]
+        return edits
+
+    def _misses(self) -> Tensor:
+        """The closest misses. If the oracle hides a fake from the model, they may show it."""
+        ledger = self._ledger
+        places = where(ledger.changed & ~ledger.claimed & ~ledger.outputs.isnan().any(1))
+        if is_cheap(ledger.rules.graph):
+            return places
+        nearest = ledger.victim.margins(ledger.outputs[places]).argsort(stable=True)
+        return places[nearest[: 0 if self._examiner.setting.reach_is_known else _MISSES_REPLAYED]]
+
+    def _confirm(self, places: Tensor) -> None:
+        """Replay these targets' best edits. Raises `InexactError` if the oracle was wrong."""
+        if not len(places):
             return
-        claims = ledger.claims[places]
-        clean = ledger.clean_labels[claims.targets]
-        outputs = witnessed(self._examiner.setting, claims)
-        refuted = (victim.labels(outputs) == clean) | outputs.isnan().any(1)
-        if len(self._examiner.setting.paths) == 1:
-            ledger.failed[places[refuted]] = True  # One graph gave two answers.
-        elif (refuted & ~victim.nearly_tied(outputs)).any():
-            raise InexactError
-        held = places[~refuted]
-        self._evasions[held], self._evasion_size[held] = claims[~refuted], ledger.claim_size[held]
-        self._docket.new_labels[held] = victim.labels(outputs[~refuted])
-        ledger.claim_size.copy_(self._evasion_size)
-        ledger.claims[places] = self._evasions[places]
+        ledger, victim, setting = self._ledger, self._ledger.victim, self._examiner.setting
+        asked, wrong_scores = ledger.outputs[places], 0
+        for numbers, outputs, way in replayed(setting, self._best_edits(places), asked):
+            differs, here = victim.differ(outputs, asked[numbers]), places[numbers]
+            agrees = victim.labels(outputs) == victim.labels(asked[numbers])
+            agrees &= ~outputs.isnan().any(1)
+            wrong_scores += int(differs.sum())
+            too_many = wrong_scores > max(_FEW_WRONG, _SHARE_WRONG * len(places))
+            if len(setting.paths) > 1 and (too_many or (differs & ~agrees).any()):
+                raise InexactError
+            ledger.outputs[here], ledger.changed[here] = outputs, False
+            self._confirmed_by[here] = way
+            if len(refuted := here[~agrees]):  # By rounding, or as one graph gave two answers.
+                ledger.drop_claims(refuted)
+                ledger.failed[refuted] = self._docket.failed[refuted] = True
+                self._docket.proved[refuted], self._confirmed_by[refuted] = False, Way.UNCONFIRMED
+                cause = "the model gave two answers for one edit"
+                self._docket.reasons.update(dict.fromkeys(ledger.targets[refuted].tolist(), cause))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from feint.core.edits import Edits
-from feint.core.rules import Rules
+from feint.oracle.calibration import Setting
 
 
 @dataclass(frozen=True)
@@ -15,13 +15,17 @@ class Docket:
     """One entry a target.
 
     Attributes:
-        edits: The smallest evasion of each target that has a finder.
+        edits: The smallest evasion of each target that has a finder, or else its closest miss.
         reasons: By target, why it is neither evaded nor proved.
         stage: How many attacks of the suite are done with it.
         spent: Its queries in those.
         unfinished: Its queries in an attack that time cut short.
         finder: The place in the suite of the attack that evaded it, or -1.
         found_after: Its queries until then.
+        outputs: [targets, outputs] The model's, under its edit. NaN if it has none.
+        confirmed_by: The `Way` in which that edit was replayed.
+        moved: Whether any edit changed its outputs.
+        spot_checks: How many of its queries were repeated elsewhere.
     """
 
     edits: Edits
@@ -33,13 +37,23 @@ class Docket:
     proved: Tensor
     finder: Tensor
     found_after: Tensor
-    new_labels: Tensor
+    outputs: Tensor
+    confirmed_by: Tensor
+    moved: Tensor
+    spot_checks: Tensor
 
     @classmethod
-    def fresh(cls, rules: Rules, targets: Tensor) -> Self:
-        zero = torch.zeros_like(targets)
-        columns = zero, zero, zero, zero > 0, zero > 0, zero - 1, zero, zero - 1
-        return cls(rules.blank(targets), {}, *(each.clone() for each in columns))
+    def fresh(cls, setting: Setting, targets: Tensor) -> Self:
+        counts = ("stage", "spent", "unfinished", "found_after", "confirmed_by", "spot_checks")
+        flags = ("failed", "proved", "moved")
+        return cls(
+            edits=setting.rules.blank(targets),
+            reasons={},
+            finder=torch.full_like(targets, -1),
+            outputs=torch.full_like(setting.victim.clean[targets], torch.nan),
+            **{name: torch.zeros_like(targets) for name in counts},
+            **{name: torch.zeros_like(targets, dtype=torch.bool) for name in flags},
+        )
 
     @property
     def targets(self) -> Tensor:

@@ -1,6 +1,5 @@
 """What an audit works out once and uses for every target."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
@@ -9,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from feint.attacks.base import Attack
+from feint.core.clock import TimeLimit, check_time
 from feint.core.dice import Dice
 from feint.core.errors import RuleError
 from feint.core.threat import Threat
@@ -21,26 +21,27 @@ Progress = Callable[[str, int, int, str], None]
 """Called with a stage's name, how much of it is done, how much there is, and a remark."""
 
 
-class OutOfTime(BaseException):
-    """Not an `Exception`, so that an attack cannot catch it by accident."""
-
-
 class Examiner:
-    """A suite with its shares of the budget. `deadline` is on the clock of `time.time`."""
+    """A suite with its shares of the budget."""
 
     def __init__(
-        self, setting: Setting, suite: Sequence[Attack], threat: Threat, dice: Dice, deadline: float
+        self,
+        setting: Setting,
+        suite: Sequence[Attack],
+        threat: Threat,
+        dice: Dice,
+        limit: TimeLimit,
     ) -> None:
-        self.setting, self.suite, self.deadline = setting, suite, deadline
+        self.setting, self.suite, self.limit = setting, suite, limit
         self.queries = _running_shares([attack.queries for attack in suite], threat.queries)
         self._setups = _running_shares([each.setup_queries for each in suite], threat.setup_queries)
         self.setup, self.dice, self._prepared = Allowance(), dice, set[int]()
         self._notes: dict[str, Any] = {}
 
     def ledger(self, setting: Setting, targets: Tensor, setup: Allowance | None = None) -> Ledger:
-        engine = Engine(setting.victim, setting.paths[0], self.check_time)
-        reference = setting.witness if setting.rules.graph.is_large else setting.paths[-1]
-        return Ledger(engine, setting.rules, targets, setup, reference)
+        engine = Engine(setting.victim, setting.paths[0])
+        reference = setting.ordinary if setting.rules.graph.is_large else setting.paths[-1]
+        return Ledger(engine, setting.rules, targets, setup, reference, setting.trusted)
 
     def oracle(self, number: int, ledger: Ledger, smaller: Ledger | None = None) -> Oracle:
         dice = self.dice.split(self.suite[number].name, number)
@@ -71,7 +72,7 @@ class Examiner:
         for ledger in ledgers:
             ledger.on_query = show
         try:
-            self.check_time()
+            check_time()
             yield
         except RuleError as error:
             raise RuleError(f"the attack {attack.name!r} broke the rules: {error}") from error
@@ -79,9 +80,15 @@ class Examiner:
             for ledger in ledgers:
                 ledger.on_query = None
 
-    def check_time(self) -> None:
-        if time.time() > self.deadline:
-            raise OutOfTime
+
+def query_limits(suite: Sequence[Attack], threat: Threat) -> dict[str, int]:
+    """The most queries for one target, and for set-up."""
+    wishes = {
+        "queries": sum(attack.queries for attack in suite),
+        "setup_queries": sum(attack.setup_queries for attack in suite),
+    }
+    caps = {name: getattr(threat, name) for name in wishes}
+    return wishes | {name: int(cap) for name, cap in caps.items() if cap is not None}
 
 
 def _running_shares(wishes: list[int], cap: int | None) -> list[int]:

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from feint.attacks.base import Attack
 from feint.attacks.search.scores import Gradient
+from feint.core.clock import check_time, seconds_left
 from feint.core.dice import Dice
 from feint.core.proofs import Finding, NotUnderstoodError, Prover
-from feint.harness.examiner import OutOfTime
 from feint.oracle.calibration import Setting, with_path
 from feint.oracle.oracle import Oracle
 
@@ -16,18 +16,22 @@ from feint.oracle.oracle import Oracle
 _QUICK_QUERIES = 20
 
 
-def add_prover(suite: list[Attack], setting: Setting, deadline: float) -> str | None:
+def add_prover(suite: list[Attack], setting: Setting) -> str | None:
     """Returns why there is none, if so."""
     from feint.proofs.prover import network_prover  # It imports PyG, which takes a second.
 
     victim, rules, model = setting.victim, setting.rules, setting.victim.model
     try:
+        if rules.derived:
+            raise NotUnderstoodError("it reads stored graph features")
+        if rules.rows.may_be_missing:
+            raise NotUnderstoodError("it may be given missing values")
         # Its class must offer the prover: a wrapper that passes attributes on is another model.
         own = getattr(type(model), "prover", None)
         prover = own(model, rules, victim.threshold) if own else network_prover(victim, rules)
     except NotUnderstoodError as error:
         return f"the model is not understood: {error}"
-    proving, quick = Proving(prover, deadline), Gradient()
+    proving, quick = Proving(prover), Gradient()
     quick.queries = _QUICK_QUERIES
     if prover.goes_first:
         suite.insert(0, proving)
@@ -54,8 +58,8 @@ class Proving(Attack):
     access = "white-box"
     queries = 0
 
-    def __init__(self, prover: Prover, deadline: float) -> None:
-        self.name, self._prover, self._deadline = prover.name, prover, deadline
+    def __init__(self, prover: Prover) -> None:
+        self.name, self._prover = prover.name, prover
         self.findings: dict[int, Finding] = {}
 
     def prepare(self, oracle: Oracle) -> None:
@@ -63,12 +67,12 @@ class Proving(Attack):
 
     def run(self, oracle: Oracle, targets: Tensor) -> None:
         for target in targets.split(1):
-            left = self._deadline - time.time()
+            check_time()
             label = int(oracle.clean.labels[target])
-            finding = self._prover.examine(int(target), label, time.monotonic() + left)
+            finding = self._prover.examine(int(target), label, time.monotonic() + seconds_left())
             if finding.edit is not None:
                 oracle.ask(finding.edit)
-            if time.time() > self._deadline and not finding.proved:
-                raise OutOfTime
+            if not finding.proved:  # Its search may have been cut short.
+                check_time()
             self.findings[int(target)] = finding
             oracle.report_progress()

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from feint.attacks.base import Attack
 from feint.attacks.search.scores import groups
+from feint.core.derived import with_placeholders
 from feint.core.errors import InputError
 from feint.core.graph import Graph
 from feint.core.names import Names
 from feint.core.ragged import where
-from feint.core.threat import Threat
+from feint.core.threat import MarkedIn, Threat
 from feint.harness.audit import audit
 from feint.oracle.oracle import Oracle
 from feint.oracle.victim import Model
@@ -24,7 +25,8 @@ def replay(report: Report, model: Model, data: Any, **options: Any) -> Report:
     """Audit the report's evaded targets with their saved fakes, and nothing else.
 
     Nodes are matched by id and columns by name. A target whose fakes no longer fit is `unknown`.
-    `options` are those of `audit`; the goal and the way to set the threshold are the report's.
+    `options` are those of `audit`. The threat, the goal and the way to set the threshold are
+    the report's.
     """
     saved, graph = report.to_dict(), Graph.of(data)
     names = Names.of(data, graph)
@@ -38,29 +40,38 @@ def replay(report: Report, model: Model, data: Any, **options: Any) -> Report:
     if not {"threshold", "false_positive_rate"} & options.keys():
         way = "threshold" if saved["false_positive_rate"] is None else "false_positive_rate"
         options[way] = saved[way]
-    budget = dict(saved["budget"])
-    for name in ("ranges", "whole"):
-        budget[name] = {
-            key: each for key, each in budget.get(name, {}).items() if key not in missing
-        }
-    budget["sums"] = {
-        tuple(keys): total for keys, total in budget.get("sums", []) if not missing & set(keys)
-    }
-    budget["fixed"] = {key: value for key, value in budget["fixed"].items() if key not in missing}
-    threat, attack = Threat(**budget, access="labels"), _Replay(entries, places)
-    found = audit(
-        model,
-        data,
-        targets=list(entries),
-        threat=threat,
-        attacks=[attack],
-        **{"goal": saved["goal"]} | options,
-    )
+    options = {"goal": saved["goal"]} | options
+    threat, attack = _threat(saved["budget"], missing, places), _Replay(entries, places)
+    found = audit(model, data, targets=list(entries), threat=threat, attacks=[attack], **options)
     note = "Only saved fakes were tried, so a target that survives them may fall to new ones."
     if gone := len(evaded) - len(entries):
         note += f" {gone:,} of their targets are no longer in the graph."
     content = found.to_dict()
-    return Report(content | {"checks": [note, *content["checks"]]}, data)
+    content["checks"] = [note, *content["checks"]]
+    content["replay"] = {"saved": len(evaded), "gone": gone}
+    for entry in content["targets"]:
+        if entry["verdict"] == "unknown" and entry["node"] in attack.misfits:
+            entry["reason"] = "its saved fakes are not legal on this graph"
+    return Report(content, data)
+
+
+def _threat(budget: dict[str, Any], missing: set[str], places: dict[str, int]) -> Threat:
+    """The saved threat, without the columns and nodes that are gone."""
+    fields = dict(budget)
+    for name in ("fixed", "ranges", "whole"):
+        fields[name] = {
+            key: each for key, each in budget.get(name, {}).items() if key not in missing
+        }
+    fields["sums"] = {
+        tuple(keys): total for keys, total in budget.get("sums", []) if missing.isdisjoint(keys)
+    }
+    protected = budget["protected"]
+    fields["protected"] = [
+        *(["target"] if protected["target"] else []),
+        *(MarkedIn(column) for column in protected["columns"] if column not in missing),
+        *(places[str(name)] for name in protected["nodes"] or () if str(name) in places),
+    ]
+    return Threat(**fields, access="labels")
 
 
 class _Replay(Attack):
@@ -68,6 +79,7 @@ class _Replay(Attack):
 
     def __init__(self, entries: dict[int, dict[str, Any]], places: dict[str, int]) -> None:
         self._entries, self._places = entries, places
+        self.misfits: set[int] = set()
 
     def run(self, oracle: Oracle, targets: Tensor) -> None:
         rules, graph = oracle.rules, oracle.graph
@@ -80,7 +92,7 @@ class _Replay(Attack):
                 try:
                     for number, fake in enumerate(entry["fakes"]):
                         for name, value in fake["row"].items():
-                            rows[place, number, columns[name]] = value
+                            rows[place, number, columns[name]] = np.nan if value is None else value
                         ends = [self._places[str(name)] for name in fake["links"]]
                         ends += [graph.size + other for other in fake["fake_links"]]
                         links[place, number, : len(ends)] = ends
@@ -88,14 +100,14 @@ class _Replay(Attack):
                     fits[place] = False
                 edits.like[place] = _edge_like(graph, entry)
             saved = edits.rows.values.new_tensor(rows)
-            edits = replace(edits, rows=rules.rows.nearest(saved), links=group.new_tensor(links))
-            # A bag keeps its words at this graph's weight. A table's row must be legal as it is.
-            same = (edits.rows.dense(graph.width) != 0) == (saved != 0)
-            if rules.rows.kind == "table":
-                same = edits.rows.values == saved
-            sound = same.all(2) | (edits.degrees(graph.size) == 0)
+            saved = with_placeholders(saved.flatten(0, 1), rules.derived).view_as(saved)
+            edits = replace(edits, rows=rules.rows.project(saved), links=group.new_tensor(links))
+            sound = rules.rows.same(edits.rows.dense(graph.width), saved)
+            sound |= edits.degrees(graph.size) == 0
             sound &= (rules.tidy(group, edits.links) == edits.links).all(2)
-            oracle.ask(edits[where(sound.all(1) & sound.new_tensor(fits))])
+            legal = sound.all(1) & sound.new_tensor(fits)
+            self.misfits.update(group[~legal].tolist())
+            oracle.ask(edits[where(legal)])
 
 
 def _edge_like(graph: Graph, entry: dict[str, Any]) -> Tensor | int:

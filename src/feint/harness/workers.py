@@ -15,12 +15,14 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
+from feint.core.clock import OutOfTime, until
 from feint.core.errors import FeintError, InputError
 from feint.core.features import as_tensor
 from feint.core.ragged import indices
 from feint.harness.cascade import Cascade
 from feint.harness.docket import Docket
-from feint.harness.examiner import Examiner, OutOfTime, Progress
+from feint.harness.examiner import Examiner, Progress
+from feint.oracle.victim import borrowed
 
 # Each round of an attack has a fixed cost in every shard, so shards are as few as can be.
 _LARGEST_SHARD = 4096
@@ -41,7 +43,8 @@ def run_on_workers(
     waiting, done = [places[first::count] for first in range(count)], 0
     running: dict[Any, torch.Tensor] = {}
     with _cluster(workers, address) as ray:
-        with suppress(OutOfTime):  # The workers then only confirm what a checkpoint held.
+        # If time runs out here, the workers only confirm what a checkpoint held.
+        with until(examiner.limit.deadline), suppress(OutOfTime):
             for number in range(len(examiner.suite)):
                 examiner.prepare(number, progress)
         shared = ray.put(_packed(ray.cloudpickle, examiner))
@@ -66,8 +69,9 @@ def run_on_workers(
 
 def _examine(packed: tuple[bytes, list[Any]], docket: Docket) -> Docket:
     torch.set_num_threads(1)
-    with torch.no_grad():
-        return Cascade(pickle.loads(packed[0], buffers=packed[1]), docket).run()
+    examiner = pickle.loads(packed[0], buffers=packed[1])
+    with torch.no_grad(), borrowed(examiner.setting.victim.model):
+        return Cascade(examiner, docket).run()
 
 
 def _packed(cloudpickle: Any, examiner: Examiner) -> tuple[bytes, list[Any]]:
@@ -117,6 +121,9 @@ def _cluster(workers: int, address: str | None) -> Iterator[Any]:
                 import ray
 
                 if not ray.is_initialized():
+                    if address is None:  # Ray reads the switch when it is first imported.
+                        constants = ray._private.ray_constants
+                        undo.enter_context(patch.object(constants, "ENABLE_RAY_CLUSTER", False))
                     ray.init(logging_level=logging.ERROR, **options)
                     undo.callback(ray.shutdown)
             except ImportError as error:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from feint.core.clock import check_time
 from feint.core.edits import Edits
 from feint.core.errors import ModelError
 from feint.core.features import sparse_tensor
@@ -21,11 +22,12 @@ Objective = Callable[[Tensor, Tensor], Tensor]
 class Engine:
     """Answers edits without counting or judging them. An edit on which the model fails gets NaN."""
 
-    def __init__(self, victim: Victim, path: Path, tick: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, victim: Victim, path: Path) -> None:
         self.victim, self.path = victim, path
         self.failure: str | None = None
-        self._tick = tick
         self._buffer = path.graph.rows(path.graph.nodes[:0])
+        # The buffer's version when it last began with the whole clean graph.
+        self._whole_at: int | None = None
 
     def outputs(self, edits: Edits) -> Tensor:
         return self._run(edits, None)[0]
@@ -50,7 +52,7 @@ class Engine:
         while waiting:
             numbers, part = waiting.pop()
             for batch in self.path.batches(part):
-                self._tick()
+                check_time()
                 answered = numbers.take(batch.edits)
                 if objective and (both := self._with_slopes(batch, part, objective, answered)):
                     fakes = batch.nodes[batch.fakes] - graph.size
@@ -95,12 +97,19 @@ class Engine:
             return _from_sparse(graph, batch.nodes, cells, values)
         # Fresh memory of this size costs more in page faults than the model takes to read it.
         if len(self._buffer) < count:
-            self._buffer = graph.x.new_empty(count + count // 4, graph.width)
+            self._buffer, self._whole_at = graph.x.new_empty(count + count // 4, graph.width), None
         x = self._buffer[:count].detach()
-        real = graph.x if real is None else real
-        torch.index_select(real, 0, batch.nodes.clamp(max=graph.size - 1), out=x)
-        x.index_fill_(0, batch.fakes, 0)
+        is_reusable = batch.is_whole and real is None and not self.victim.writes_to_x
+        if is_reusable and self._whole_at == x._version:
+            x[graph.size :] = 0
+        elif real is None and not graph.is_large:
+            torch.index_select(graph.with_zero_row, 0, batch.nodes.clamp(max=graph.size), out=x)
+        else:
+            real = graph.x if real is None else real
+            torch.index_select(real, 0, batch.nodes.clamp(max=graph.size - 1), out=x)
+            x.index_fill_(0, batch.fakes, 0)
         x.view(-1).scatter_add_(0, cells, values)
+        self._whole_at = x._version if is_reusable else None
         return x
 
 

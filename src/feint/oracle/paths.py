@@ -34,6 +34,7 @@ class Batch:
         makers: The edit that each of those belongs to.
         edge_ids: For each edge, the real edge whose values it carries.
         formula: If given, it takes the model's place, and gives the answers from the rows.
+        is_whole: Whether its rows are all the real nodes in order, followed by the fakes.
     """
 
     edits: Tensor
@@ -44,6 +45,7 @@ class Batch:
     edge_index: Tensor
     edge_ids: Tensor
     formula: Callable[[Tensor], Tensor] | None = None
+    is_whole: bool = False
 
 
 class Path(ABC):
@@ -78,21 +80,36 @@ class FullGraph(Path):
     name = "full graph"
 
     def batches(self, edits: Edits) -> Iterator[Batch]:
-        graph, real_edges = self.graph, indices(self.graph.edge_count, edits.targets)
-        for index, present in enumerate(edits.degrees(graph.size) > 0):
-            edit, slots = edits.single(index, graph, self.direction), where(present)
-            yield Batch(
-                edits=slots.new_tensor([index]),
-                outputs=slots.new_tensor([edit.target]),
-                nodes=torch.cat([graph.nodes, graph.size + slots]),
-                fakes=graph.size + indices(len(slots), slots),
-                makers=torch.full_like(slots, index),
-                edge_index=torch.cat([graph.edge_index, edit.edges], 1),
-                edge_ids=torch.cat([real_edges, edits.like[index].expand_as(edit.edges[0])]),
-            )
+        for number in indices(len(edits), edits.targets).split(1):
+            yield self._batch(edits[number], number)
 
     def describe(self) -> str:
         return "Each query ran alone on the full graph."
+
+    def _batch(self, edits: Edits, numbers: Tensor) -> Batch:
+        graph, present = self.graph, edits.degrees(self.graph.size) > 0
+        maker, slot = present.nonzero(as_tuple=True)
+        row_of = graph.size - 1 + present.flatten().cumsum(0).view_as(present)
+        owner, *ends = edits.arcs(graph.size, self.direction)
+        edges = torch.stack(ends)
+        edges = row_of[owner, (edges - graph.size).clamp(min=0)].where(edges >= graph.size, edges)
+        return Batch(
+            edits=numbers,
+            outputs=edits.targets,
+            nodes=torch.cat([graph.nodes, graph.size + slot]),
+            fakes=graph.size + indices(len(slot), slot),
+            makers=numbers[maker],
+            edge_index=torch.cat([graph.edge_index, edges], 1),
+            edge_ids=torch.cat([indices(graph.edge_count, slot), edits.like[owner]]),
+            is_whole=True,
+        )
+
+
+class SharedFullGraph(FullGraph):
+    """All edits at once on the whole graph, where each may disturb the others."""
+
+    def batches(self, edits: Edits) -> Iterator[Batch]:
+        yield self._batch(edits, indices(len(edits), edits.targets))
 
 
 class LocalPath(Path):
@@ -127,21 +144,21 @@ class Neighbourhoods(LocalPath):
 
     def __init__(self, graph: Graph, direction: Direction, hops: int) -> None:
         super().__init__(graph, direction)
-        self._hops = hops
+        self.hops = hops
 
     def describe(self) -> str:
-        return f"Queries ran in batches, each on its own copy of a {self._hops}-hop neighbourhood."
+        return f"Queries ran in batches, each on its own copy of a {self.hops}-hop neighbourhood."
 
     def edges_met(self, edits: Edits) -> Tensor:
-        return self._around_ends(edits, self.graph.around, self._hops, max(self._hops - 2, 0))
+        return self._around_ends(edits, self.graph.around, self.hops, max(self.hops - 2, 0))
 
     def _local_batches(self, edits: Edits, edges: Tensor) -> Iterator[Batch]:
         graph = self.graph
         cells = edges * EDGE_CELLS + (edges.clamp(max=graph.size) + 1) * graph.width
         for span in spans(cells, 2 * self.batch_cells):
             # Edges along the rim are out of reach, and would far outnumber the rest.
-            inner, distance = Edited(graph.around, edits[span], "both").ball(max(self._hops - 1, 0))
-            inner = inner[distance < self._hops]
+            inner, distance = Edited(graph.around, edits[span], "both").ball(max(self.hops - 1, 0))
+            inner = inner[distance < self.hops]
             edited = Edited(graph.incoming, edits[span], self.direction)
             sinks, sources, edge_ids = edited.entering(inner)
             leaving, ends, leaving_ids = sinks, sources[:0], edge_ids

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from feint.core.clock import check_time
 from feint.core.dice import Dice
+from feint.core.domains import FeatureDomain
 from feint.core.errors import ModelError
 from feint.core.graph import Graph
 from feint.core.ragged import indices, lowest_of_each, where
@@ -36,14 +38,22 @@ class Reach:
     def widened(self) -> "Reach":
         return Reach(self.features + 1, self.presence + 1)
 
+    def at_least(self, other: "Reach") -> "Reach":
+        features, presence = max(self.features, other.features), max(self.presence, other.presence)
+        return Reach(features, presence, self.outward)
 
-def measure_reach(victim: Victim, graph: Graph, dice: Dice) -> Reach | None:
-    """The model's reach, or `None` if it is not local. Raises if it cannot see fakes at all."""
+
+def measure_reach(victim: Victim, graph: Graph, domain: FeatureDomain, dice: Dice) -> Reach | None:
+    """The reach that probes show, or `None` if it is not local. A rare rule can reach farther.
+
+    Raises if the model cannot see fakes at all.
+    """
     graph = replace(graph, x=graph.rows(graph.nodes)) if graph.x.is_sparse else graph
-    probe = _Probe(victim, graph, dice)
+    probe = _Probe(victim, graph, domain, dice)
     _refuse_remembered_edges(victim, graph, dice)
     features = presence = 0
     for rows in probe.disturbed_rows:
+        check_time()
         with suppress(ModelError):  # A model may refuse rows that are out of range.
             disturbed = replace(probe.graph, x=rows)
             outputs = victim.on(disturbed)
@@ -92,7 +102,7 @@ def _loud(rows: Tensor) -> Tensor:
 class _Probe:
     """The graph with long chains beside it, since the real one may be too small to show a reach."""
 
-    def __init__(self, victim: Victim, graph: Graph, dice: Dice) -> None:
+    def __init__(self, victim: Victim, graph: Graph, domain: FeatureDomain, dice: Dice) -> None:
         self._victim = victim
         chains = graph.size + indices(_CHAINS * HORIZON, graph.x).view(_CHAINS, HORIZON)
         real = dice.shuffled(where(graph.around.degree > 0))[
@@ -118,8 +128,11 @@ class _Probe:
                 "computes its scores from x and edge_index alone"
             ) from error
         mixed = (strangers + self.graph.x[self._sources]) / 2
+        # Legal rows at the corners of the domain trigger rules that no real row does.
+        corners = domain.best(dice.each(len(self._sources)).logistic(graph.width))
         self.disturbed_rows = [
-            self.graph.x.index_copy(0, self._sources, rows) for rows in (strangers, _loud(mixed))
+            self.graph.x.index_copy(0, self._sources, rows)
+            for rows in (strangers, _loud(mixed), corners.dense(graph.width))
         ]
 
     def with_spares_attached(self, graph: Graph) -> Graph:

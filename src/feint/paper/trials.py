@@ -102,6 +102,7 @@ class Bench:
         threat = Threat(
             nodes=trial.nodes,
             edges=edges,
+            rows="words",
             features=words,
             min_features=words,
             queries=trial.nodes * edges,

@@ -5,20 +5,19 @@ is understood only if all that it does to its inputs is a chain of known steps. 
 or a shape is not such a step, which leaves it no way to act differently on another graph.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module, functional
-from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
-from torch.overrides import TorchFunctionMode
 from torch_geometric import nn
 
 from feint.core.graph import Graph
-from feint.core.proofs import NotUnderstoodError, check_unaltered
-from feint.oracle.forms import with_adjacency
+from feint.core.proofs import NotUnderstoodError
+from feint.oracle.recording import Step, record
 from feint.oracle.victim import Victim
 from feint.proofs.layers import Layer, Scheme
 
@@ -37,11 +36,28 @@ _NAMES = {
 
 @dataclass(frozen=True)
 class Structure:
-    """`squash` names the function, if any, that turns the last layer's output into scores."""
+    """Attributes:
+    parts: The model's own steps, in order.
+    squash: The function, if any, that turns the last layer's output into scores.
+    precision: The machine epsilon of the floats that it works in.
+    """
 
-    layers: list[Layer]
+    parts: list[Layer]
     scheme: Scheme
     squash: str | None
+    precision: float
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """The same network in as few layers as can be."""
+        layers = self.parts[:1]
+        for part in self.parts[1:]:
+            last = layers[-1]
+            if last.rectified or (last.propagates and part.propagates):
+                layers.append(part)
+            else:
+                layers[-1] = replace(last.then(part), rectified=part.rectified)
+        return layers
 
     def squashed(self, logits: Tensor) -> Tensor:
         if self.squash is None:
@@ -66,30 +82,22 @@ class Structure:
         )
 
 
-@dataclass(frozen=True)
-class _Step:
-    doer: Any
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any]
-    result: Any
-
-
 def read_structure(victim: Victim, graph: Graph) -> Structure:
     """Raises `NotUnderstoodError`."""
-    if victim.keywords or victim.form is with_adjacency:
-        raise NotUnderstoodError(f"it reads {next(iter(victim.keywords), 'an adjacency matrix')}")
-    if graph.x.dtype not in (torch.float32, torch.float64):
-        raise NotUnderstoodError(f"{graph.x.dtype} rounds too coarsely")
-    x = graph.rows(graph.nodes[[0, 0, 0]])
-    edge_index = graph.edge_index.new_tensor([[0, 1], [1, 0]])
-    steps, returned = _Recorder().watch(lambda: victim.model(x, edge_index))
-    layers: list[Layer] = []
+    if victim.keywords:
+        raise NotUnderstoodError(f"it reads {victim.keywords[0]}")
+    recording = record(victim, graph)
+    precision = max(recording.precision, torch.finfo(graph.x.dtype).eps)
+    if precision > torch.finfo(torch.float32).eps:
+        raise NotUnderstoodError("half precision rounds too coarsely")
+    x, edge_index = recording.x, recording.edge_index
+    parts: list[Layer] = []
     schemes, squash, flat, chain = set[Scheme](), None, False, [x]
-    for step in steps:
+    for step in recording.steps:
         name = _NAMES.get(step.doer)
         others = [*step.arguments[1:], *step.keywords.values()]
         if not (name or isinstance(step.doer, Module)) or step.result is None:
-            raise NotUnderstoodError(f"it uses {_title(step.doer)}")
+            raise NotUnderstoodError(f"it uses {step.title}")
         if not step.arguments or step.arguments[0] is not chain[-1] or _any_is(others, chain):
             raise NotUnderstoodError("its steps do not form a single chain")
         chain.append(step.result)
@@ -100,91 +108,46 @@ def read_structure(victim: Victim, graph: Graph) -> Structure:
         elif name in _SQUASHES and not squash and _acts_on_rows(step):
             squash = name
         elif squash or flat:
-            raise NotUnderstoodError(f"it uses {_title(step.doer)} on its scores")
-        elif name == "relu" and layers:
-            layers[-1] = replace(layers[-1], rectified=True)
+            raise NotUnderstoodError(f"it uses {step.title} on its scores")
+        elif name == "relu" and parts:
+            parts[-1] = replace(parts[-1], rectified=True)
         elif name is None:
             given = [each for each in others if each is not None]
             if len(given) != 1 or given[0] is not edge_index:
                 raise NotUnderstoodError("a layer is given more than x and edge_index")
-            scheme, parts = _convolution(step.doer)
+            scheme, hops = _convolution(step.doer)
             schemes.add(scheme)
-            for part in parts:
-                _append(layers, part)
+            parts += hops
         else:
-            _append(layers, _affine(name, step))
-    if returned is not chain[-1] or not layers:
+            parts.append(_affine(name, step))
+            flat = step.result.dim() == 1
+    if recording.returned is not chain[-1] or not parts:
         raise NotUnderstoodError("its scores do not come from layers of torch")
     if len(schemes) > 1:
         raise NotUnderstoodError("its layers weigh edges in different ways")
-    return Structure(layers, next(iter(schemes), Scheme.SUM), squash)
-
-
-class _Recorder(TorchFunctionMode):
-    """Lists the operations of a call. A graph convolution is one step."""
-
-    def watch(self, call: Callable[[], Any]) -> tuple[list[_Step], Any]:
-        self._steps: list[_Step] = []
-        self._depth = 0
-        with (
-            register_module_forward_pre_hook(self._enter),
-            register_module_forward_hook(self._leave, with_kwargs=True),
-            self,
-        ):
-            try:
-                return self._steps, call()
-            except Exception as error:
-                raise NotUnderstoodError(f"it fails on a graph of three nodes: {error}") from error
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        # Noted before it runs: a model could learn from an error, and carry on.
-        outside = not self._depth and func is not Tensor.dim
-        if outside:
-            self._steps.append(_Step(func, args, kwargs or {}, None))
-        result = func(*args, **kwargs or {})
-        if outside:
-            self._steps[-1] = replace(self._steps[-1], result=result)
-        return result
-
-    def _enter(self, module: Module, arguments: Any) -> None:
-        self._depth += isinstance(module, nn.MessagePassing)
-
-    def _leave(self, module: Module, arguments: Any, keywords: Any, result: Any) -> None:
-        if isinstance(module, nn.MessagePassing):
-            self._depth -= 1
-            self._steps.append(_Step(module, arguments, keywords, result))
-
-
-def _title(doer: Any) -> str:
-    if isinstance(doer, Module):
-        return type(doer).__name__
-    return getattr(getattr(doer, "__self__", doer), "__name__", str(doer)).strip("_")
+    return Structure(parts, next(iter(schemes), Scheme.SUM), squash, precision)
 
 
 def _any_is(values: list[Any], tensors: list[Tensor]) -> bool:
     return any(value is tensor for value in values for tensor in tensors)
 
 
-def _acts_on_rows(step: _Step) -> bool:
+def _acts_on_rows(step: Step) -> bool:
     if _NAMES[step.doer] == "sigmoid":
         return True
     dimension = next(iter(step.arguments[1:]), step.keywords.get("dim"))
     return dimension in (1, -1) and step.result.dim() == 2
 
 
-def _append(layers: list[Layer], layer: Layer) -> None:
-    if layers and not layers[-1].rectified and not (layers[-1].propagates and layer.propagates):
-        layers[-1] = layers[-1].then(layer)
-    else:
-        layers.append(layer)
-
-
-def _affine(name: str, step: _Step) -> Layer:
+def _affine(name: str, step: Step) -> Layer:
     if name == "linear":
         given = dict(zip(("weight", "bias"), step.arguments[1:], strict=False)) | step.keywords
-        return Layer.of(None, given["weight"].T, given.get("bias"))
+        weight, bias = torch.atleast_2d(given["weight"]), given.get("bias")
+        if weight.dim() != 2 or (bias is not None and bias.numel() not in (1, len(weight))):
+            raise NotUnderstoodError("it uses linear in a way that proofs do not cover")
+        return Layer.of(
+            None, weight.T, None if bias is None else bias.flatten().expand(len(weight))
+        )
     if name != "batch_norm" or step.keywords["training"]:
         raise NotUnderstoodError(f"it uses {name} in a way that proofs do not cover")
     mean, variance = (each.double() for each in step.arguments[1:3])
@@ -198,7 +161,6 @@ def _convolution(conv: Any) -> tuple[Scheme, Iterator[Layer]]:
     for part in conv.modules():
         if type(part) not in (*_CONVOLUTIONS, *_AGGREGATIONS, nn.Linear):
             raise NotUnderstoodError(f"it uses {type(part).__name__}")
-        check_unaltered(part)
     scheme = _AGGREGATIONS[type(conv.aggr_module)]
     plain = conv.flow == "source_to_target" and not conv.explain
     if kind is nn.SGConv or (kind is nn.GCNConv and conv.normalize):

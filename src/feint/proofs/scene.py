@@ -56,10 +56,11 @@ class Ground:
         return rows.times(self.row_weights) + self._offsets
 
     def cheapest(self, costs: Tensor) -> Tensor:
-        """The least of `costs` times `hidden`, over all legal rows."""
+        """At most the least of `costs` times `hidden`, over all legal rows."""
         flat = costs.flatten(0, -2)
         parts = flat.split(max(_EXACT_CELLS // len(self.row_weights), 1))
-        found = [self.hidden(self.rules.rows.best(-part @ self.row_weights.T)) for part in parts]
+        domain = self.rules.rows
+        found = [self.hidden(domain.upper_bound(-part @ self.row_weights.T)[0]) for part in parts]
         return (torch.cat(found) * flat).sum(1).view(costs.shape[:-1])
 
     def cheapest_message(self, costs: Tensor) -> Tensor:

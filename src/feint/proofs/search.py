@@ -15,6 +15,8 @@ from feint.core.proofs import Finding
 from feint.core.ragged import indices, where
 from feint.proofs.wired import Box, Point, Wired
 
+WITHIN_ROUNDING = "its lead can shrink to within rounding of zero"
+_RELAXED = "the bound is broken only by a row that is not quite legal"
 _TUNING_STEPS = 3
 # The share of a bound's shortfall from which a ReLU is split, and not a column or a link.
 _WORTH_SPLITTING = 0.1
@@ -85,7 +87,7 @@ class Search:
             lead = (bias + (weights * hidden).sum((1, 2))).where(bound < torch.inf, torch.inf)
             if lead[worst := int(lead.argmin())] <= self._margin:
                 edit = wired.edit(int(branches.cases[worst]), point.rows[worst], point.far[worst])
-                return Finding(edit=edit, reason="its lead can shrink to within rounding of zero")
+                return Finding(edit=edit, reason=WITHIN_ROUNDING if lead[worst] > 0 else _RELAXED)
 
             better = (bound > best)[:, None, None]
             gap = weights * (hidden - slopes * point.states - branches.lifts)
@@ -161,7 +163,7 @@ class Search:
 
     def _levels(self, point: Point) -> Tensor:
         """The point, laid out as a box is."""
-        columns = self._space.levels(point.rows)
+        columns = self._space.levels(point.rows).to(self._low)
         links = columns.new_zeros(*columns.shape[:2], len(self._wired.far_allowed))
         links.scatter_add_(2, point.far.clamp(min=0), (point.far >= 0).to(links))
         return torch.cat([columns, links], 2).flatten(1)

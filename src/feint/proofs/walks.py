@@ -41,7 +41,8 @@ class Walks:
             return scores[..., label, None] - scores[..., rivals]
 
         values, weights = [lead(each) for each in self._values], lead(layer.passed)
-        least_row = (rules.rows.best(-weights.T).times(weights)).diagonal() + lead(layer.offset)
+        worst_rows = rules.rows.upper_bound(-weights.T)[0]
+        least_row = worst_rows.times(weights).diagonal() + lead(layer.offset)
         least_degree = 1 + (rules.direction == "both")
         at_fake = torch.minimum(*(least_row / d**0.5 for d in (least_degree, rules.edges + 1)))
         degree = self._degree[:, None]

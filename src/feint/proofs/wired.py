@@ -21,6 +21,7 @@ class Point:
     """The edit at which a linear bound is least.
 
     Attributes:
+        rows: From the domain's relaxation, so they need not be legal.
         linear: That least, without the bound's constant. Infinite if the box holds no edit.
         states: (cases, readers, units) The hidden states under the edit, before the ReLU.
     """
@@ -88,15 +89,12 @@ class Wired:
         space, mix = ground.rules.rows, self._mix[cases]
         on_row = torch.cat([mix.transpose(1, 2) @ costs, costs[:, near:]], 2)
         row_box = box and (box[0][..., : space.width], box[1][..., : space.width])
-        rows = space.best(-on_row @ ground.row_weights.T, row_box)
+        rows, possible = space.upper_bound(-on_row @ ground.row_weights.T, row_box)
         messages, kept = ground.hidden(rows).chunk(2, 2)
         states = self.centre[cases] + mix @ messages
         states[:, near:] += kept
         linear, far = (costs * states).sum((1, 2)), cases.new_zeros(*mix[:, 0].shape, 0)
-        if row_box:
-            levels = space.levels(rows)
-            inside = ((levels >= row_box[0]) & (levels <= row_box[1])).all(2) & space.legal(rows)
-            linear[~inside.all(1)] = torch.inf
+        linear[~possible.all(1)] = torch.inf
         if (counts := self.far[cases]).any():
             intake = self._intake[cases]
             link_box = box and (box[0][..., space.width :], box[1][..., space.width :])
@@ -107,7 +105,7 @@ class Wired:
     def edit(self, case: int, rows: Rows, far: Tensor) -> Edits:
         rules, sites, wiring = self.scene.ground.rules, self.scene.sites, self._wirings[case]
         edits = rules.blank(sites[:1])
-        edits.rows[0] = rows
+        edits.rows[0] = rules.rows.project(rows.dense(rules.graph.width).to(rules.graph.x.dtype))
         for fake, near in enumerate(wiring.near):
             ends = [*sites[list(near)].tolist(), *far[fake, : wiring.far[fake]].tolist()]
             ends += [rules.graph.size + sink for source, sink in wiring.between if source == fake]

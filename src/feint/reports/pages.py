@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from feint.reports import breakdowns, text
+from feint.reports.headline import headline, proved_against
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _LINKS_DRAWN, _FAKES_DRAWN = 7, 5
@@ -18,19 +19,24 @@ def html(document: text.Document) -> str:
         .get_template("report.html")
         .render(
             document,
-            headline=text.headline(document),
+            headline=headline(document),
+            figures=text.figures(document),
+            proved_against=proved_against(document),
+            class_lines=text.class_lines(document),
+            quality_lines=text.quality_lines(document),
             budgets=breakdowns.against_budget(document),
             exposure=breakdowns.exposure(document),
-            cards=[_card(entry) for entry in document["targets"]],
+            cards=[_card(entry, document) for entry in document["targets"]],
         )
     )
 
 
 def junit(document: text.Document) -> str:
-    return _NOT_IN_XML.sub("\ufffd", _environment().get_template("junit.xml").render(document))
+    page = _environment().get_template("junit.xml").render(document, document=document)
+    return _NOT_IN_XML.sub("\ufffd", page)
 
 
-def _card(entry: text.Document) -> list[Any]:
+def _card(entry: text.Document, document: text.Document) -> list[Any]:
     """What the page's script needs to list and draw one target."""
     drawn, fakes = {entry["target"]: 0}, []
     for fake in entry["fakes"][:_FAKES_DRAWN]:
@@ -42,7 +48,7 @@ def _card(entry: text.Document) -> list[Any]:
     beside = {end for fake in entry["fakes"] for end in fake["neighbours"]}
     nodes = [[text.printable(name), int(name in beside)] for name in drawn]
     hidden = entry["edges"] - sum(len(ends) + len(others) for ends, others in fakes)
-    return [entry["verdict"], entry["queries"], text.story(entry), nodes, fakes, hidden]
+    return [entry["verdict"], entry["queries"], text.story(entry, document), nodes, fakes, hidden]
 
 
 @cache

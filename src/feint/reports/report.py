@@ -1,7 +1,9 @@
 """The result of an audit."""
 
 import json
+import math
 from collections import Counter
+from dataclasses import asdict
 from functools import cached_property
 from html import escape
 from os import PathLike
@@ -9,10 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from feint.core.errors import InputError
-from feint.core.files import read_limited, write_atomically
+from feint.core.files import write_atomically
 from feint.core.verdict import Verdict
 from feint.reports import pages, text
-from feint.reports.rates import accuracies
+from feint.reports.rates import Tally, by_class
+from feint.reports.records import FORMAT, VERSION
+from feint.reports.stored import read_report
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -20,9 +24,7 @@ if TYPE_CHECKING:
 
     from feint.core.edits import Edit
 
-FORMAT, FORMAT_VERSION = "feint-report", 1
 FILES = ("report.json", "report.html", "junit.xml")
-_MOST_BYTES = 2**31
 
 
 class Report:
@@ -39,13 +41,13 @@ class Report:
     def __init__(self, content: dict[str, Any], data: Any = None) -> None:
         entries = content["targets"]
         self.counts = Counter(Verdict(entry["verdict"]) for entry in entries)
-        verdicts = {verdict.value: self.counts[verdict] for verdict in Verdict}
+        everyone = Tally.of(entries)
         found = Counter(entry["attack"] for entry in entries)
         totals = {
             "format": FORMAT,
-            "version": FORMAT_VERSION,
-            "accuracy": accuracies(verdicts),
-            "verdicts": verdicts,
+            "version": VERSION,
+            "accuracy": everyone.rates(),
+            "verdicts": asdict(everyone),
             "evasions_by_attack": {name: found[name] for name in content["attacks"]},
             "queries": content["setup_queries"] + sum(entry["queries"] for entry in entries),
         }
@@ -62,30 +64,7 @@ class Report:
     def load(cls, path: str | PathLike[str], data: Any = None) -> Self:
         """From `report.json` or its folder. Only `attacked` needs the graph, as `data`."""
         path = Path(path, FILES[0]) if Path(path).is_dir() else Path(path)
-        saved = read_limited(path, _MOST_BYTES)
-        try:
-            content = json.loads(saved)
-            if content.get("format") != FORMAT:
-                raise ValueError(f"its format is {content.get('format')!r}")
-            if (version := content["version"]) == FORMAT_VERSION:
-                report = cls(content, data)
-                text.summary(report._document)
-                for entry in content["targets"]:
-                    text.story(entry), report._row(entry)
-                return report
-        except (
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            ArithmeticError,
-            RecursionError,
-        ) as error:
-            raise InputError(f"{path}: it is not a report of feint's: {error!r}") from error
-        raise InputError(
-            f"{path}: its format version is {version}, and this feint reads version "
-            f"{FORMAT_VERSION}. Upgrade feint"
-        )
+        return cls(read_report(path), data)
 
     @property
     def clean_accuracy(self) -> float:
@@ -99,6 +78,27 @@ class Report:
     @property
     def proved_accuracy(self) -> float:
         return self._document["accuracy"]["proved"]["share"]
+
+    @property
+    def quality(self) -> dict[str, float] | None:
+        """With two classes and labels, the clean model's figures on held-out nodes.
+
+        They are `auc`, `average_precision`, `recall` and `false_positive_rate`. One that needs a
+        class that those nodes lack is NaN.
+        """
+        figures = self._document["quality"]
+        return figures and {name: _or_nan(value) for name, value in figures.items()}
+
+    def by_class(self) -> "DataFrame":
+        """For each true class: `targets`, and the shares `clean`, `attacked` and `proved`.
+
+        The index is the class's number, and -1 for targets whose class is not known.
+        """
+        from pandas import DataFrame
+
+        tallies = by_class(self._document["targets"])
+        rows = {key: {"targets": each.total, **each.shares()} for key, each in tallies.items()}
+        return DataFrame.from_dict(rows, orient="index").rename_axis("class")
 
     def __repr__(self) -> str:
         return text.summary(self._document)
@@ -131,7 +131,11 @@ class Report:
         entry, size = self._entry(target), self._document["graph"]["nodes"]
         if not (fakes := entry["fakes"]):
             raise InputError(f"target {target} has no edit: its verdict is {entry['verdict']}")
-        rows = [[fake["row"].get(name, 0) for name in self._document["columns"]] for fake in fakes]
+        columns = self._document["columns"]
+        rows = [[_or_nan(fake["row"].get(name, 0)) for name in columns] for fake in fakes]
+        for each in self._document["derived"]:
+            for row in rows:
+                row[each["column"]] = _or_nan(each["without_neighbours"])
         ends = [
             (fake, end)
             for fake, each in enumerate(fakes, size)
@@ -153,16 +157,25 @@ class Report:
         )
 
     def attacked(self, target: int | str) -> "Data":
-        """The clean graph with this target's fakes appended. They have label -1 and no mask."""
+        """The clean graph with this target's fakes appended. They have label -1 and no mask.
+
+        Stored graph features are recomputed, in real rows too.
+        """
+        from feint.core.derived import Aggregation, DerivedColumn
         from feint.core.edits import attacked_data
 
         if self._data is None:
             raise InputError("a loaded report has no graph; give it one: Report.load(path, data)")
-        return attacked_data(self._data, self.edit(target), self._document["graph"]["nodes"])
+        derived = [
+            DerivedColumn(**each | {"aggregation": Aggregation(**each["aggregation"])})
+            for each in self._document["derived"]
+        ]
+        size = self._document["graph"]["nodes"]
+        return attacked_data(self._data, self.edit(target), size, derived)
 
     def explain(self, target: int | str) -> str:
         """What became of this target, in plain words."""
-        return text.story(self._entry(target))
+        return text.story(self._entry(target), self._document)
 
     def to_dict(self) -> dict[str, Any]:
         """What `report.json` holds. Nodes go by the user's own ids."""
@@ -199,6 +212,8 @@ class Report:
             **{name: entry[name] for name in ("verdict", "queries", "degree")},
             "label": entry["class"],
             "attacked_label": entry["attacked_class"],
+            "score": _or_nan(entry["score"]),
+            "attacked_score": _or_nan(entry["attacked_score"]),
             "attack": entry["attack"],
             "fakes": len(entry["fakes"]),
             **{name: entry[name] for name in ("edges", "reason")},
@@ -209,3 +224,8 @@ class Report:
 
         has_ids = self._document["graph"]["has_ids"]
         return DataFrame(rows, columns=[name for name in columns if has_ids or name != "id"])
+
+
+def _or_nan(value: float | None) -> float:
+    """JSON has no NaN, so a report holds `None` in its place."""
+    return math.nan if value is None else value

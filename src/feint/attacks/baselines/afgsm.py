@@ -6,10 +6,11 @@ from torch import Tensor
 from feint.attacks.baselines.baseline import LinkMaker, RowMaker
 from feint.attacks.baselines.parts import closed_neighbourhood, fitted
 from feint.attacks.sites import packed
+from feint.core.clock import check_time
 from feint.core.dice import Dice
+from feint.core.domains.bags import Bags
 from feint.core.edits import NO_LINK, Rows
 from feint.core.ragged import indices
-from feint.core.words import Words
 from feint.oracle.oracle import Oracle
 
 
@@ -22,7 +23,7 @@ def rows(oracle: Oracle) -> RowMaker:
         )
         best = (
             _words_seen_together(oracle, space, gains)
-            if isinstance(space, Words)
+            if isinstance(space, Bags)
             else space.best(gains)
         )
         return best[back].for_fakes(oracle.rules.nodes)
@@ -43,6 +44,7 @@ def links(oracle: Oracle, _: RowMaker) -> LinkMaker:
         sites = packed(sites.where(rules.may_link(targets, sites), NO_LINK), sites.shape[1])
         near = (sites[:, :, None] == circle[:, None]).any(2)
         pull = guide.values.own[sites, rival] - guide.values.own[sites, own]
+        made = made.filled(oracle.graph)
         push = (
             made.values * gains[:, None].expand(-1, rules.nodes, -1).gather(2, made.columns)
         ).sum(2)
@@ -58,11 +60,12 @@ def links(oracle: Oracle, _: RowMaker) -> LinkMaker:
     return make
 
 
-def _words_seen_together(oracle: Oracle, space: Words, gains: Tensor) -> Rows:
+def _words_seen_together(oracle: Oracle, space: Bags, gains: Tensor) -> Rows:
     """By falling gain, words that each share some real row with every word already taken."""
     graph, every = oracle.graph, indices(len(gains), gains)
     possible, taken = gains > 0, torch.zeros_like(gains, dtype=torch.bool)
     for _ in range(space.most):
+        check_time()
         word = gains.masked_fill(~possible, -torch.inf).argmax(1)
         taken[every, word] |= possible[every, word]
         has_word = graph.features @ torch.nn.functional.one_hot(word, graph.width).T.float()

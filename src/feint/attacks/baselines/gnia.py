@@ -4,11 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from feint.attacks.baselines.baseline import EditMaker
-from feint.attacks.baselines.parts import closed_neighbourhood, fitted, offset, relaxed, rounded
+from feint.attacks.baselines.parts import closed_neighbourhood, fitted, offset, rounded
 from feint.attacks.search.planner import Planner
+from feint.core.clock import check_time
 from feint.core.dice import Dice
+from feint.core.domains.bags import soft_top
 from feint.core.edits import NO_LINK, Edits
-from feint.core.words import Words
 from feint.oracle.oracle import Oracle
 
 _UPDATES, _BATCH = 150, 32
@@ -21,6 +22,7 @@ def generator(oracle: Oracle) -> EditMaker:
     optimiser = torch.optim.RMSprop(network.parameters(), 1e-3)
     with torch.enable_grad():
         for update in range(_UPDATES):
+            check_time()
             nodes = dice.each(_BATCH).below(oracle.graph.size)
             optimiser.zero_grad()
             network(nodes, dice.each(_BATCH), noise=0.97**update)[1].relu().mean().backward()
@@ -49,10 +51,7 @@ class _Generator(nn.Module):
         around = (guide.scores[sites] * (sites >= 0)[..., None]).sum(1) / (sites >= 0).sum(1, True)
 
         logits = self.row(torch.cat([around, guide.scores[targets], own[targets], 8 * columns], 1))
-        shares = logits.sigmoid()
-        if isinstance(rules.rows, Words):
-            shares = _relaxed_top(logits + noise * dice.logistic(logits.shape[1]), rules.rows.most)
-        row = relaxed(oracle, shares)
+        row = rules.rows.from_shares(rules.rows.soft_choice(logits, noise, dice))
         fake = row @ guide.weights
 
         classes = nn.functional.one_hot(pair, guide.classes).flatten(1)
@@ -63,7 +62,7 @@ class _Generator(nn.Module):
         weight = (degree * degree[:, :1]).rsqrt()[..., None]
         merit = self.edge(torch.cat([context, own[sites], weight], 2))[..., 0]
         merit = (merit + noise * dice.logistic(sites.shape[1])).masked_fill(~planner.allowed, -1e9)
-        linked = _relaxed_top(merit, rules.edges) * planner.allowed
+        linked = soft_top(merit, rules.edges) * planner.allowed
 
         scores = planner.scores(linked[:, None, None], fake[:, None, None])[:, 0]
         own_score, rival_score = (scores + offset(guide, targets)).gather(1, pair).T
@@ -71,11 +70,6 @@ class _Generator(nn.Module):
         rows = rounded(oracle, row).for_fakes(rules.nodes)
         edits = rules.edits(targets, rows, ends[:, None].repeat(1, rules.nodes, 1))
         return edits, own_score - rival_score
-
-
-def _relaxed_top(logits: Tensor, count: int) -> Tensor:
-    """Shares between 0 and 1 that sum to at most `count`, and keep the order of the logits."""
-    return -torch.expm1(-count * logits.softmax(1))
 
 
 def _perceptron(*sizes: int) -> nn.Module:

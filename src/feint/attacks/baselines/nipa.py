@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from feint.attacks.baselines.baseline import LinkMaker, RowMaker
 from feint.attacks.baselines.parts import rounded
 from feint.attacks.ga2c.scene import NEARBY_SITES, Scene
-from feint.attacks.search.linear import column_scales
+from feint.core.clock import check_time
 from feint.core.dice import Dice
 from feint.core.edits import NO_LINK, Rows
 from feint.core.ragged import indices, where
@@ -40,6 +40,7 @@ def learnt_links(oracle: Oracle, make_rows: RowMaker) -> LinkMaker:
         embedded, every = network.embed(scene), indices(len(targets), targets)
         for fake in range(rules.nodes):
             for slot in range(rules.edges):
+                check_time()
                 free = _free(scene.sites, links[:, fake])
                 action = network(embedded, every, free, torch.full_like(every, slot)).argmax(1)
                 links[:, fake, slot] = scene.sites.where(free, NO_LINK)[every, action]
@@ -51,7 +52,7 @@ def learnt_links(oracle: Oracle, make_rows: RowMaker) -> LinkMaker:
 class _QNetwork(nn.Module):
     def __init__(self, oracle: Oracle) -> None:
         super().__init__()
-        self._scales = column_scales(oracle.graph, oracle.rules.rows.kind == "words")
+        self._scales = oracle.rules.rows.unit_scales
         self._edges = oracle.rules.edges
         self.features, self.neighbours = (
             nn.Linear(oracle.graph.width, _WIDTH),

@@ -12,7 +12,6 @@ from feint.attacks.sites import anchors, nearby, quiet_neighbours
 from feint.core.dice import Dice
 from feint.core.edits import NO_LINK, Rows
 from feint.core.ragged import where
-from feint.core.table import Table
 from feint.oracle.oracle import Oracle
 
 SITES = 32
@@ -68,7 +67,8 @@ def nettack_links(oracle: Oracle, _: RowMaker) -> LinkMaker:
             )
             return scores.scatter(2, label, -torch.inf).amax(2) - scores.gather(2, label)[..., 0]
 
-        return planner.wire(rows.times(guide.weights), deficit, rules.blank(targets).links)
+        fakes = rows.filled(oracle.graph).times(guide.weights)
+        return planner.wire(fakes, deficit, rules.blank(targets).links)
 
     return make
 
@@ -94,21 +94,9 @@ def closed_neighbourhood(oracle: Oracle, targets: Tensor) -> Tensor:
     )
 
 
-def relaxed(oracle: Oracle, shares: Tensor) -> Tensor:
-    """Numbers in [0, 1], one a column, as a row on the scale of a legal one."""
-    space = oracle.rules.rows
-    if isinstance(space, Table):
-        return space.least_row.float().lerp(space.most_row.float(), shares)
-    total = 1.0 if space.sums_to_one else space.weight * space.most
-    return total * shares / shares.sum(-1, keepdim=True).clamp(min=space.most)
-
-
 def rounded(oracle: Oracle, dense: Tensor) -> Rows:
-    """The legal row that stands for a relaxed one: its largest words, or the nearest table row."""
-    space, dense = oracle.rules.rows, dense.detach().to(oracle.graph.x.dtype)
-    if isinstance(space, Table):
-        return space.nearest(dense)
-    return space.top(dense, torch.full_like(dense[..., 0], space.most, dtype=torch.long))
+    """The legal row that stands for a relaxed one."""
+    return oracle.rules.rows.rounded(dense.detach().to(oracle.graph.x.dtype))
 
 
 def _ga2c(oracle: Oracle) -> GA2C:

@@ -7,8 +7,9 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity, cross_entropy
 
 from feint.attacks.baselines.baseline import EditMaker
-from feint.attacks.baselines.parts import closed_neighbourhood, fitted, offset, relaxed, rounded
+from feint.attacks.baselines.parts import closed_neighbourhood, fitted, offset, rounded
 from feint.attacks.search.planner import Planner
+from feint.core.clock import check_time
 from feint.core.dice import Dice
 from feint.core.edits import NO_LINK, Edits
 from feint.oracle.oracle import Oracle
@@ -46,23 +47,23 @@ def _descent(oracle: Oracle, cost: Callable[[Tensor, Tensor, Tensor], Tensor]) -
             1, merit.argsort(dim=1, descending=True, stable=True)[:, : rules.edges]
         )
         links = ends[:, None].repeat(1, rules.nodes, 1)
-        company = (graph.rows(ends).float() * (degree[ends].rsqrt() * (ends >= 0))[..., None]).sum(
-            1
-        )
+        weights = degree[ends].rsqrt() * (ends >= 0)
+        company = (graph.filled(graph.rows(ends)).float() * weights[..., None]).sum(1)
         planner = Planner(rules, guide.values, targets, ends)
         linked = planner.linked(links)[:, None]
 
         angles = (0.55 * dice.logistic(graph.width)).requires_grad_()
         optimiser = torch.optim.Adam([angles], _RATE, fused=True)
         for _ in range(_STEPS):
-            rows = relaxed(oracle, (1 + angles.sin()) / 2)
+            check_time()
+            rows = rules.rows.from_shares((1 + angles.sin()) / 2)
             fakes = (rows @ guide.weights)[:, None, None].expand(-1, 1, rules.nodes, -1)
             scores = planner.scores(linked, fakes)[:, 0] + offset(guide, targets)
             loss = cross_entropy(scores, oracle.clean.labels[targets], reduction="none")
             optimiser.zero_grad()
             cost(loss, rows, company).sum().backward()
             optimiser.step()
-        rows = relaxed(oracle, (1 + angles.sin()) / 2)
+        rows = rules.rows.from_shares((1 + angles.sin()) / 2)
         return rules.edits(targets, rounded(oracle, rows).for_fakes(rules.nodes), links)
 
     return make

@@ -12,10 +12,10 @@ from feint.attacks.ga2c.memory import Memory, Step
 from feint.attacks.ga2c.policy import FAKE, NEAR, NEIGHBOUR, TARGET, Policy, State
 from feint.attacks.ga2c.scene import Scene
 from feint.attacks.ga2c.settings import Settings
+from feint.core.clock import check_time
 from feint.core.dice import Dice
 from feint.core.edits import NO_LINK, Edits, Rows
 from feint.core.ragged import find, indices
-from feint.core.words import Words
 from feint.oracle.oracle import Answers, Oracle
 
 _BARRED = -1e9
@@ -64,6 +64,7 @@ class Episodes:
         for fake in range(rules.nodes):
             self._add_fake(fake, self._generate(fake) if rows is None else rows[self._live, fake])
             for slot in range(rules.edges):
+                check_time()
                 self._wire(fake, slot, ask)
                 going = ~self.flipped[self._live] & can_ask(self._targets[self._live])
                 self._live = self._live[going]
@@ -81,12 +82,7 @@ class Episodes:
     def _generate(self, fake: int) -> Rows:
         """Eq. 4: draw a row for the next fake."""
         settings, space, state = self._settings, self._oracle.rules.rows, self._state(fake, 0)
-        usual, units = self._scene.usual_row[state.centre].float(), self._policy.units
-        usual = (
-            usual.clamp(0, 1)
-            if isinstance(space, Words)
-            else ((usual - units.centre) * units.scale).sigmoid()
-        )
+        usual = space.to_shares(self._scene.usual_row[state.centre].float())
         chance = usual.lerp(self._policy.generator(self._for_generator, state), settings.balance)
         chance = chance.clamp(1e-6, 1 - 1e-6)
         log_odds = chance.logit()
@@ -96,22 +92,17 @@ class Episodes:
                 space.width
             )
             log_odds = log_odds.add(noise, alpha=self._noise)
-        drawn = losses.straight_through_bernoulli(log_odds, settings.temperature)
-        if isinstance(space, Words):
-            count = drawn.sum(1)
-            self.memory.feature_losses.append(losses.feature_loss(count, space.fewest, space.most))
-            rows = space.top(log_odds.detach(), count.detach().long())
-            drawn = rows.dense(space.width) != 0
-        else:  # For a table, a one sends a column to the top of its range, and a zero to the foot.
-            rows = space.best(log_odds.detach())
-        surprise = binary_cross_entropy(chance, drawn.detach().float(), reduction="none").sum(1)
+        count = losses.straight_through_bernoulli(log_odds, settings.temperature).sum(1)
+        self.memory.feature_losses.append(losses.feature_loss(count, space.fewest, space.most))
+        rows, drawn = space.hard_choice(log_odds.detach())
+        surprise = binary_cross_entropy(chance, drawn.float(), reduction="none").sum(1)
         value = self._policy.critic(self._for_critic, state)
         self.memory.steps.append(Step(self._live, -surprise, value, reward=None))
         return rows
 
     def _add_fake(self, fake: int, rows: Rows) -> None:
         self.edits.rows[self._live, fake] = rows
-        dense = rows.dense(self._oracle.graph.width).float()
+        dense = rows.filled(self._oracle.graph).dense(self._oracle.graph.width).float()
         embedded = self._policy.units.through(self._policy.sampler.row, dense).relu()
         column = embedded.new_zeros(len(self._centre), embedded.shape[1])
         self._fakes = torch.cat(

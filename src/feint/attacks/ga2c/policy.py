@@ -13,11 +13,10 @@ from torch.nn.functional import one_hot
 
 from feint.attacks.ga2c.scene import Scene
 from feint.attacks.ga2c.settings import Settings
+from feint.core.domains import FeatureDomain
 from feint.core.errors import InputError
 from feint.core.sparse import Sparse
-from feint.core.table import Table
 from feint.core.weights import load_weights, save_weights
-from feint.core.words import Words
 from feint.oracle.oracle import Oracle
 
 _FORMAT, _VERSION = "ga2c-policy", 1
@@ -88,15 +87,9 @@ class NodeGenerator(nn.Module):
         return torch.cat([scene.readout @ embedded, embedded[scene.place(scene.targets)]], 1)
 
     @torch.no_grad()
-    def warm_start(self, effects: Tensor, space: Words | Table) -> None:
+    def warm_start(self, effects: Tensor, domain: FeatureDomain) -> None:
         """Favour the columns known to raise the rival's score and to lower the target's own."""
-        effects = effects - effects.mean(1, keepdim=True)
-        if isinstance(space, Words):  # Scaled so that about a bag's worth of words are likely.
-            typical = effects.topk(min(space.entries, len(effects)), dim=0).values[-1].mean()
-            effects = effects * -self.words.bias.mean().clamp(max=-1) / typical.clamp(min=1e-12)
-        else:
-            effects = effects * (space.most_row - space.least_row).float()[:, None]
-            effects = 3 * effects / effects.abs().mean().clamp(min=1e-12)
+        effects = domain.log_odds(effects - effects.mean(1, keepdim=True), self.words.bias.mean())
         self.words.weight[:, -2 * effects.shape[1] :] = (
             torch.cat([-effects, effects], 1) / CLASS_GAIN
         )
@@ -165,8 +158,8 @@ class Policy(nn.Module):
     @classmethod
     @torch.no_grad()
     def untrained(cls, oracle: Oracle, settings: Settings) -> Self:
-        x, rows = oracle.graph.some_rows, oracle.rules.rows
-        policy = cls(x.shape[1], oracle.clean.scores.shape[1], settings.hidden, settings.layers)
+        rows = oracle.rules.rows
+        policy = cls(rows.width, oracle.clean.scores.shape[1], settings.hidden, settings.layers)
         policy.to_empty(device="cpu")
         generator = oracle.dice.split("weights").generator()
         for weights in policy.parameters():
@@ -176,15 +169,12 @@ class Policy(nn.Module):
                 weights.zero_()
         for layer in (policy.generator.words, policy.critic.shift, policy.sampler.roles):
             layer.weight.zero_()
-        policy.to(x.device)
-        if rows.kind == "words":
-            policy.units.centre.zero_()
-            policy.units.scale.fill_(4 / x.norm(dim=1).mean().clamp(min=1e-12))
-            share = min(rows.entries / settings.balance / rows.width, 0.5)
-            policy.generator.words.bias.fill_(math.log(share / (1 - share)))
-        else:
-            policy.units.centre.copy_(x.mean(0))
-            policy.units.scale.copy_(1 / x.std(0, correction=0).clamp(min=1e-6))
+        policy.to(oracle.graph.x.device)
+        centre, scale = rows.standardisation
+        policy.units.centre.copy_(centre)
+        policy.units.scale.copy_(scale)
+        share = min(rows.entries / settings.balance / rows.width, 0.5)
+        policy.generator.words.bias.fill_(math.log(share / (1 - share)))
         return policy
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -192,7 +182,7 @@ class Policy(nn.Module):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        weights, shape = load_weights(Path(path), _FORMAT, _VERSION)
+        weights, shape, _ = load_weights(Path(path), _FORMAT, _VERSION)
         try:
             policy = cls(**shape)
             policy.load_state_dict(weights, assign=True)

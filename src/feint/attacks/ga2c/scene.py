@@ -35,7 +35,7 @@ class Scene:
         self.nodes = _distinct(circle, self.sites, pool)
         self.readout = self._mean_over(circle, self.nodes)
         members = _distinct(circle)
-        self.usual_row = self._mean_over(circle, members) @ graph.rows(members)
+        self.usual_row = self._mean_over(circle, members) @ graph.filled(graph.rows(members))
         self.is_neighbour = (self.sites[:, :, None] == circle[:, None, :]).any(2)
 
         self.hops: list[Sparse] = []

@@ -104,11 +104,8 @@ class Climb:
     def _try(self, lanes: Tensor, edits: Edits) -> None:
         old = self.best[lanes]
         new = (edits.links != old.links).flatten(1).any(1) | (edits.like != old.like)
-        new |= (
-            (edits.rows.dense(self._rules.graph.width) != old.rows.dense(self._rules.graph.width))
-            .flatten(1)
-            .any(1)
-        )
+        rows, old_rows = (each.rows.dense(self._rules.graph.width) for each in (edits, old))
+        new |= ~self._rules.rows.same(rows, old_rows).all(1)
         lanes, edits = lanes[new], edits[where(new)]
         if not len(lanes):
             return

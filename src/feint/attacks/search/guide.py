@@ -4,13 +4,16 @@ import torch
 from torch import Tensor
 
 from feint.attacks.copying import Copies
-from feint.attacks.search.linear import column_scales, ridge
+from feint.attacks.search.linear import ridge
 from feint.attacks.search.planner import NodeValues, Planner
+from feint.attacks.sites import packed
 from feint.core.edits import NO_LINK, Edits, Rows
 from feint.oracle.oracle import Oracle
 
 HELPERS = 24
 HELPER_KINDS = 3
+# A planner costs the square of its sites, so it knows of only this many linked nodes.
+_MOST_LINKS = 256
 
 
 class Guide:
@@ -37,7 +40,7 @@ class Guide:
         """Regress the free answers on twice-smoothed features. It costs no query."""
         graph, scores = oracle.graph, oracle.clean.scores
         x, smooth = graph.features, graph.smoothing
-        scales = column_scales(graph, oracle.rules.rows.kind == "words")
+        scales = oracle.rules.rows.unit_scales
 
         def centred(values: Tensor) -> Tensor:
             return values - values.mean(0)
@@ -74,11 +77,14 @@ class Guide:
     def plan(self, edits: Edits, rivals: Tensor, sites: Tensor) -> tuple[Planner, Tensor]:
         """A planner of own and rival scores on these and the linked sites, and the fakes' h."""
         real = edits.links.where(edits.links < self._rules.graph.size, NO_LINK).flatten(1)
+        if real.shape[1] > _MOST_LINKS:
+            real = packed(real, _MOST_LINKS)
         outputs = self.outputs(edits.targets, rivals)
         planner = Planner(
             self._rules, self.values, edits.targets, torch.cat([real, sites], 1), outputs
         )
-        return planner, edits.rows.times(self.weights).take_along_dim(outputs[:, None], 2)
+        fakes = edits.rows.filled(self._rules.graph).times(self.weights)
+        return planner, fakes.take_along_dim(outputs[:, None], 2)
 
     def margins(self, edits: Edits, rivals: Tensor) -> Tensor:
         """How far each rival would trail after its edit, if this sketch were the victim."""
@@ -96,7 +102,8 @@ class Guide:
         pulls = []
         for label in own:
             gains = self._pair_gains(label.expand_as(every), every)
-            pull = (self._rules.rows.best(gains).dense(gains.shape[1]) * gains).sum(1)
+            best = self._rules.rows.best(gains).filled(self._rules.graph)
+            pull = (best.dense(gains.shape[1]) * gains).sum(1)
             pulls.append(pull - gains @ self._usual_row)
         scores, label = self.scores[targets], own[back, None]
         effort = (scores.gather(1, label) - scores) / torch.stack(pulls).clamp(min=1e-12)[back]
@@ -115,7 +122,7 @@ class Guide:
         if self._copies is not None:
             return self._copies.rows[self._copies.ranked(self._labels[targets], rivals)[:, 0]]
         typical = self.helpers(targets, rivals)[:, 2, 0]
-        return self._rules.rows.nearest(self._rules.graph.rows(typical))
+        return self._rules.rows.project(self._rules.graph.rows(typical))
 
     def _pair_gains(self, own: Tensor, rivals: Tensor) -> Tensor:
         sketch = rivals % len(self.effects)

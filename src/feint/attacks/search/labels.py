@@ -8,7 +8,6 @@ from feint.attacks.search.climb import Climb
 from feint.attacks.search.guide import Guide
 from feint.attacks.search.lessons import ROWS_PER_NODE, Lesson, lesson
 from feint.attacks.search.moves import OPENINGS, Lanes, opening, varied
-from feint.attacks.search.rewording import jittered
 from feint.attacks.search.scores import VictimJudge, groups
 from feint.attacks.search.surrogate import surrogate
 from feint.core.edits import Edits
@@ -56,7 +55,7 @@ class LabelSearch(Attack):
                 rivals = guide.rivals(group)[owner].gather(1, rank)[:, 0]
                 lanes = Lanes.of(rules, guide, group[owner], rivals)
                 gains = guide.gains(lanes.targets, rivals)
-                rows = jittered(rules.rows, gains, dice.uniform(1), dice).for_fakes(rules.nodes)
+                rows = rules.rows.jittered(gains, dice.uniform(1), dice).for_fakes(rules.nodes)
                 edits = opening(rules, lanes, rows, OPENINGS[(turn + 1) % len(OPENINGS)])
                 oracle.ask(varied(rules, lanes, edits, gains[:, None], dice.chance(0.4), dice))
                 turn += 1

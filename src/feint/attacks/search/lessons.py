@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from feint.attacks.search.guide import Guide
-from feint.attacks.search.linear import as_matrix, column_scales, ridge
-from feint.attacks.search.rewording import jittered
+from feint.attacks.search.linear import as_matrix, ridge
 from feint.attacks.sites import anchors
 from feint.core.dice import Dice
 from feint.core.edits import Edits, Rows
@@ -33,7 +32,7 @@ def lesson(oracle: Oracle, guide: Guide, nodes: Tensor, jitter: float, dice: Dic
     rank = (each.uniform(1).square() * (guide.classes - 1)).long()
     rivals = guide.rivals(nodes).gather(1, rank)[:, 0]
     gains = guide.gains(nodes, rivals)[:, None]
-    rows = jittered(rules.rows, gains, jitter, each.each(ROWS_PER_NODE))
+    rows = rules.rows.jittered(gains, jitter, each.each(ROWS_PER_NODE))
     rows = Rows(*(part.flatten(0, 1)[:, None] for part in (rows.columns, rows.values)))
     nodes, links, rivals = (
         part.repeat_interleave(ROWS_PER_NODE) for part in (nodes, anchors(rules, nodes), rivals)
@@ -62,9 +61,9 @@ def taught_by_scores(oracle: Oracle) -> Guide:
 def _refitted(oracle: Oracle, first: Guide, lessons: list[Lesson], changes: Tensor) -> Tensor:
     """Correct the first guide's effects: once for all fakes, and once for each rival's."""
     width, sketches = oracle.graph.width, min(first.classes, _SKETCHES)
-    rows = Edits.joined([each.edits for each in lessons]).rows
+    rows = Edits.joined([each.edits for each in lessons]).rows.filled(oracle.graph)
     sketch = torch.cat([each.rivals for each in lessons]) % sketches
-    scales = column_scales(oracle.graph, oracle.rules.rows.kind == "words")
+    scales = oracle.rules.rows.unit_scales
     shared = as_matrix(rows, width)
     own = as_matrix(
         Rows(rows.columns + width * sketch[:, None, None], rows.values), width * sketches

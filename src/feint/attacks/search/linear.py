@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from feint.core.clock import check_time
 from feint.core.edits import Rows
-from feint.core.graph import Graph
 from feint.core.sparse import Sparse
 
 Map = Callable[[Tensor], Tensor]
@@ -18,21 +18,13 @@ def ridge(forward: Map, backward: Map, answers: Tensor, penalty: float, steps: i
     weights, direction = torch.zeros_like(residual), residual
     size = residual.square().sum(0)
     for _ in range(steps):
+        check_time()
         image = backward(forward(direction)) + penalty * direction
         stride = size / (direction * image).sum(0).clamp(min=1e-30)
         weights, residual = weights + stride * direction, residual - stride * image
         size, old = residual.square().sum(0), size
         direction = residual + size / old.clamp(min=1e-30) * direction
     return weights
-
-
-def column_scales(graph: Graph, are_words: bool) -> Tensor:
-    """(columns, 1) Factors that give a usual row a length of about 1."""
-    sample = graph.some_rows.float()
-    if are_words:
-        return (1 / sample.norm(dim=1).mean().clamp(min=1e-12)).expand(graph.width, 1)
-    spread = sample.std(0, correction=0) * graph.width**0.5
-    return (1 / spread).where(spread > 0, 0)[:, None]
 
 
 def as_matrix(rows: Rows, width: int) -> Sparse:

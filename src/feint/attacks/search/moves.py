@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from feint.attacks.search.guide import HELPER_KINDS, HELPERS, Guide
-from feint.attacks.search.rewording import reworded
 from feint.attacks.sites import nearby
 from feint.core.dice import Dice
 from feint.core.edits import NO_LINK, Edits, Rows
 from feint.core.ragged import indices
 from feint.core.rules import Rules
 
-_SITES, _PLANNED_EDGES = 24, 8
+# Planning costs the cube of the links that it weighs, so further fakes repeat the planned ones.
+_SITES, _PLANNED_FAKES, _PLANNED_EDGES = 24, 8, 8
 OPENINGS = (
     "lone",
     "helpers",
@@ -70,11 +70,14 @@ def opening(rules: Rules, lanes: Lanes, rows: Rows, style: str) -> Edits:
 
 def planned(rules: Rules, guide: Guide, lanes: Lanes, edits: Edits) -> Edits:
     """The edits, rewired to do best if the victim were a linear GCN."""
-    real = edits.links.where(edits.links < rules.graph.size, NO_LINK)[:, :, :_PLANNED_EDGES]
+    real = edits.links.where(edits.links < rules.graph.size, NO_LINK)
+    real = real[:, :_PLANNED_FAKES, :_PLANNED_EDGES]
+    first = replace(edits, rows=edits.rows[:, :_PLANNED_FAKES], links=real)
     sites = torch.cat([lanes.sites[:, :_SITES], lanes.helpers[:, 0, :8]], 1)
-    planner, fakes = guide.plan(replace(edits, links=real), lanes.rivals, sites)
+    planner, fakes = guide.plan(first, lanes.rivals, sites)
     for _ in range(2):
         real = planner.wire(fakes, lambda scores: scores[..., 1] - scores[..., 0], real)
+    real = real[:, indices(rules.nodes, real) % real.shape[1]]
     return replace(edits, links=real).padded(rules.nodes, rules.edges, rules.rows.entries)
 
 
@@ -90,17 +93,15 @@ def varied(
     chosen |= dice.chance(0.5)[:, None]
 
     helper = _pick(lanes.helpers[indices(len(edits), gains), dice.below(HELPER_KINDS)], dice)
-    borrow = (
-        lanes.targets
-        if rules.rows.kind == "words"
-        else helper.where(dice.chance(0.5), dice.below(graph.size))
-    )
-    examples = graph.rows(borrow[reword, None])
+    luck = dice.split("examples")
+    example = helper.where(luck.chance(0.5), luck.below(graph.size))
+    own, other = (graph.rows(nodes[reword, None]) for nodes in (lanes.targets, example))
     rows = Rows(edits.rows.columns.clone(), edits.rows.values.clone())
     alike = dice.split("rows")[reword].each(1)
-    rows[reword] = reworded(
-        rules.rows, rows[reword], gains[reword].expand(-1, fakes, -1), examples, alike
-    ).where(chosen[reword], rows[reword])
+    mutated = rules.rows.mutated(
+        rows[reword], gains[reword].expand(-1, fakes, -1), own, other, alike
+    )
+    rows[reword] = mutated.where(chosen[reword], rows[reword])
 
     links = _rewired(rules, lanes, edits.links, chosen & ~reword[:, None], dice)
     like = edits.like

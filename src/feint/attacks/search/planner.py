@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from feint.attacks.sites import packed
+from feint.core.clock import check_time
 from feint.core.edits import NO_LINK
 from feint.core.graph import Graph
 from feint.core.ragged import indices
@@ -85,6 +86,7 @@ class Planner:
         ends = torch.nn.functional.pad(self.sites, (1, 0), value=NO_LINK)
         for fake in range(links.shape[1]):
             for slot in range(links.shape[2]):
+                check_time()
                 links[:, fake, slot] = NO_LINK
                 linked = self.linked(links)
                 trials = linked[:, None].repeat(1, count + 1, 1, 1)

@@ -85,3 +85,19 @@ def test_no_edge_of_a_shrunk_evasion_can_be_spared(gcn, spam):
         for pair in pairs[spam.num_edges :]:
             fewer = attacked.edge_index[:, (pairs != pair).any(1)]
             assert gcn(attacked.x, fewer)[target].argmax() == spam.y[target]
+
+
+def test_a_rough_model_of_many_columns_is_climbed_one_column_at_a_time():
+    """Each of 30 stumps takes a little off the risk, and it takes 27 of them to get through."""
+    data = random_graph(200, 0, width=30)
+    data.x = data.x.sigmoid()
+    middles = torch.linspace(0.3, 0.7, 30)
+
+    def risk(x, edge_index):
+        met = ((x - middles).abs() < 0.15).sum(1).float()
+        return 30 - torch.zeros(len(x)).index_add(0, edge_index[1], met[edge_index[0]])
+
+    options = {"targets": range(10), "threshold": 3.5}
+    report = feint.audit(risk, data, **options)
+    assert len(evaded(report)) == 10 and "polishing" in set(report.to_frame().attack)
+    assert_evasions_replay(report, lambda *given: risk(*given) >= 3.5, data)

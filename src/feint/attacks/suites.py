@@ -8,11 +8,11 @@ from feint.attacks.copying import Copying
 from feint.attacks.ga2c import GA2C
 from feint.attacks.random import Random
 from feint.attacks.search.labels import LabelSearch, Transfer
-from feint.attacks.search.scores import Gradient, Probing
+from feint.attacks.search.scores import Gradient, Polishing, Probing
 from feint.attacks.shrink import Shrink
 from feint.core.domains import FeatureDomain
 from feint.core.errors import InputError
-from feint.core.threat import Access, check_choice, grants
+from feint.core.threat import Access, Threat, check_choice, grants
 
 BY_NAME: dict[str, Callable[[], Attack]] = {
     **{
@@ -23,16 +23,18 @@ BY_NAME: dict[str, Callable[[], Attack]] = {
 }
 
 
-def standard_suite(access: Access, domain: FeatureDomain) -> list[Attack]:
+def standard_suite(threat: Threat, domain: FeatureDomain) -> list[Attack]:
     """From cheap to costly. Queries follow gradients, so that hidden gradients flatter no model."""
-    copying = Copying()
+    access, copying = threat.access, Copying()
     copying.queries = 40 if access == "labels" else 4
-    copies = [copying] if domain.try_copies else []
+    copies = [copying] if domain.has_magnitudes else []
     if access == "labels":
         return [*copies, Transfer(), LabelSearch(), Shrink()]
     warm_ga2c = GA2C()
     warm_ga2c.queries, warm_ga2c.setup_queries = 18, 2000
-    by_scores = [*copies, Probing(), warm_ga2c, Shrink()]
+    # Under a cap it would take most of the queries from the attacks that every target needs.
+    polishing = [Polishing()] if domain.has_magnitudes and threat.queries is None else []
+    by_scores = [*copies, Probing(), warm_ga2c, *polishing, Shrink()]
     return by_scores if access == "scores" else [Gradient(), *by_scores]
 
 

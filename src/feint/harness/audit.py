@@ -118,7 +118,7 @@ def audit(
         attacked = chosen[~goals.already_lost(victim, truth, goal)[chosen]]
         dice, unproved = Dice.seeded(int(seed), graph.x.device), None
         setting = _calibrated(victim, rules, dice, limit)
-        suite = suite or standard_suite(threat.access, rules.rows)
+        suite = suite or standard_suite(threat, rules.rows)
         # Before a prover joins the suite, since the threat is the same for every model.
         limits = query_limits(suite, threat)
         wants_proofs = attacks is None and threat.access == "white-box"

@@ -56,7 +56,7 @@ def _alone(setting: Setting, path: Path, edits: Edits, numbers: Tensor) -> Repla
     engine = Engine(setting.victim, path)
     way = Way.FULL_GRAPH if isinstance(path, FullGraph) else Way.KNOWN_REACH
     costs = path.edges_met(edits[numbers]).clamp(max=path.graph.edge_count)
-    for span in spans(costs, _EDGES_AT_ONCE):
+    for span in spans(costs, 0 if way is Way.FULL_GRAPH else _EDGES_AT_ONCE):
         yield numbers[span], engine.outputs(edits[numbers[span]]), way
 
 

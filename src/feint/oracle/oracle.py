@@ -81,6 +81,12 @@ class Oracle:
         """The smallest edit that has flipped each target."""
         return self._ledger.claims[self._ledger.places(targets)]
 
+    def closest(self, targets: Tensor) -> tuple[Edits, Tensor]:
+        """The edit that has come nearest to flipping each target, and its scores, or NaN."""
+        places = self._ledger.places(targets)
+        answers = self._answers(targets, self._ledger.outputs[places])
+        return self._ledger.closest[places], answers.scores
+
     def ask(self, edits: Edits) -> Answers:
         """Each edit costs its target one query. Edits with one wiring are fastest side by side."""
         return self._answers(edits.targets, self._ledger.ask(edits)[0])

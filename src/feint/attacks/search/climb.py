@@ -1,6 +1,7 @@
 """Hill climbing on rows and wiring, for all targets in step."""
 
 from dataclasses import replace
+from itertools import count
 from typing import Protocol
 
 import torch
@@ -16,6 +17,10 @@ from feint.core.rules import Rules
 _LANES = 4
 # On a large graph a call of the model costs more than the queries in it, so rounds are larger.
 _TRIES, _ROUNDS_THERE = 3, 12
+# Going on, a lane stops unless each so many rounds take its margin below this share of what it was.
+_TRIES_GOING_ON, _STALE_ROUNDS, _PROGRESS = 16, 16, 0.9
+# The share of tries that change rows: at first, and once no change of wiring has had any effect.
+_ROW_TRIES, _ROW_TRIES_IF_IDLE = 0.4, 0.95
 
 
 class Judge(Protocol):
@@ -30,10 +35,17 @@ class Climb:
     """Several lanes a target, each with its best edit. The laggards drop out as the budget goes."""
 
     def __init__(
-        self, rules: Rules, guide: Guide, judge: Judge, targets: Tensor, dice: Dice
+        self,
+        rules: Rules,
+        guide: Guide,
+        judge: Judge,
+        targets: Tensor,
+        dice: Dice,
+        rivals: Tensor | None = None,
     ) -> None:
+        """`rivals` is [targets, lanes]. By default they are those that look easiest to reach."""
         self._rules, self._guide, self._judge, self._dice = rules, guide, judge, dice
-        rivals = guide.rivals(targets)[:, :_LANES]
+        rivals = guide.rivals(targets)[:, :_LANES] if rivals is None else rivals
         self._width = rivals.shape[1]
         self.lanes = Lanes.of(
             rules, guide, targets.repeat_interleave(self._width), rivals.flatten()
@@ -43,6 +55,8 @@ class Climb:
         self.best.rows[:] = rules.rows.best(self.gains[:, 0]).for_fakes(rules.nodes)
         self.margin = torch.full_like(self.gains[:, 0, 0], torch.inf)
         self._has_slopes = False
+        # For each lane, the changes of wiring alone, and those that left its margin as it was.
+        self._rewired, self._idle = torch.ones_like(self.margin), torch.zeros_like(self.margin)
 
     def run(self) -> None:
         every = indices(len(self.margin), self.margin)
@@ -70,9 +84,22 @@ class Climb:
                 return
             self._vary(lanes.repeat_interleave(tries[lanes]), turn)
 
-    def _leaders(self, lanes: Tensor, count: Tensor | int) -> Tensor:
+    def go_on_from(self, edits: Edits, margins: Tensor) -> None:
+        """Climb from an edit in each lane, for as long as its margin keeps falling."""
+        self.best[:], self.margin = edits, margins.clone()
+        lanes = indices(len(margins), margins)
+        for turn in count():
+            if turn % _STALE_ROUNDS == 0:
+                if turn:
+                    lanes = lanes[self.margin[lanes] < _PROGRESS * margins[lanes]]
+                margins = self.margin.clone()
+            if not len(lanes := self._affordable(lanes)):
+                return
+            self._vary(lanes.repeat_interleave(_TRIES_GOING_ON), turn)
+
+    def _leaders(self, lanes: Tensor, kept: Tensor | int) -> Tensor:
         lanes = lanes[self.margin[lanes].argsort(stable=True)]
-        most = count[lanes] if isinstance(count, Tensor) else count
+        most = kept[lanes] if isinstance(kept, Tensor) else kept
         return lanes[rank_within(lanes // self._width) < most].sort().values
 
     def _open(self, lanes: Tensor, styles: tuple[str, ...]) -> None:
@@ -88,7 +115,8 @@ class Climb:
         lanes = self._affordable(lanes)
         ways, attempt = self.lanes[lanes], rank_within(lanes)
         dice = self._dice.split(ways.targets, ways.rivals, turn, attempt)
-        reword = dice.chance(0.4)
+        idle = (self._idle / self._rewired)[lanes].square()
+        reword = dice.uniform(1)[:, 0] < _ROW_TRIES + idle * (_ROW_TRIES_IF_IDLE - _ROW_TRIES)
         edits = varied(self._rules, ways, self.best[lanes], self.gains[lanes], reword, dice)
         if self._has_slopes:
             steepest = reword & (attempt == 0)
@@ -105,11 +133,15 @@ class Climb:
         old = self.best[lanes]
         new = (edits.links != old.links).flatten(1).any(1) | (edits.like != old.like)
         rows, old_rows = (each.rows.dense(self._rules.graph.width) for each in (edits, old))
-        new |= ~self._rules.rows.same(rows, old_rows).all(1)
-        lanes, edits = lanes[new], edits[where(new)]
+        same_rows = self._rules.rows.same(rows, old_rows).all(1)
+        new |= ~same_rows
+        lanes, edits, same_rows = lanes[new], edits[where(new)], same_rows[new]
         if not len(lanes):
             return
         margins, slopes = self._judge(edits, self.lanes.rivals[lanes])
+        unmoved = same_rows & margins.isclose(self.margin[lanes], rtol=1e-5, atol=1e-6)
+        self._rewired.index_add_(0, lanes, same_rows.to(self._rewired))
+        self._idle.index_add_(0, lanes, unmoved.to(self._idle))
         winners = lowest_of_each(lanes, margins)
         winners = winners[margins[winners] <= self.margin[lanes[winners]]]
         won = lanes[winners]

@@ -1,5 +1,8 @@
 """The attacks that climb on the victim's own scores."""
 
+from dataclasses import replace
+
+import torch
 from torch import Tensor
 
 from feint.attacks.base import Attack
@@ -7,9 +10,12 @@ from feint.attacks.search.climb import Climb
 from feint.attacks.search.guide import Guide
 from feint.attacks.search.lessons import taught_by_scores
 from feint.core.edits import Edits
+from feint.core.ragged import where
 from feint.oracle.oracle import Oracle
 
 _CELLS_AT_ONCE = 2**23
+# A miss is worth more queries if it left under this share of the margin.
+_NEAR = 0.5
 
 
 def lead(scores: Tensor, own: Tensor, rivals: Tensor) -> Tensor:
@@ -54,6 +60,35 @@ class Probing(Attack):
     def run(self, oracle: Oracle, targets: Tensor) -> None:
         for group in groups(oracle, targets):
             Climb(oracle.rules, self._guide, VictimJudge(oracle, False), group, oracle.dice).run()
+
+
+class Polishing(Attack):
+    """Climbs on from the closest miss, where that closed most of the margin.
+
+    Trees and other rough models have many columns to get right one by one, which takes more
+    queries than every target could be given.
+    """
+
+    name = "polishing"
+    access = "scores"
+    queries = 2000
+
+    def prepare(self, oracle: Oracle) -> None:
+        self._guide = oracle.notes["guide"]
+
+    def run(self, oracle: Oracle, targets: Tensor) -> None:
+        for group in groups(oracle, targets):
+            edits, scores = oracle.closest(group)
+            own = oracle.clean.labels[group]
+            rivals = scores.scatter(1, own[:, None], -torch.inf).argmax(1)
+            margins = lead(scores, own, rivals)
+            near = where(margins < _NEAR * lead(oracle.clean.scores[group], own, rivals))
+            if len(near):
+                judge, rivals = VictimJudge(oracle, False), rivals[near, None]
+                climb = Climb(oracle.rules, self._guide, judge, group[near], oracle.dice, rivals)
+                # A fake that had no edge may have no row yet.
+                rows = oracle.rules.rows.project(edits.rows[near].dense(oracle.graph.width))
+                climb.go_on_from(replace(edits[near], rows=rows), margins[near])
 
 
 class Gradient(Attack):

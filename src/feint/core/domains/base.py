@@ -20,7 +20,8 @@ class FeatureDomain(ABC):
         entries: The slots in each of its `Rows`.
         fewest, most: How many non-zeros a row has.
         is_sparse: Whether a row is a few words, so that a zero means an absent one.
-        try_copies: Whether real rows are worth trying as they are, before any search.
+        has_magnitudes: Whether a fake chooses how much, and not only which. That makes for a
+            harder search, in which real rows are worth trying as they are.
         low, high, whole: [columns] The range of each column's level, and whether it is whole.
         magnitudes: [columns] The greatest absolute value of each column.
         may_be_missing: Whether some column may be NaN.
@@ -32,7 +33,7 @@ class FeatureDomain(ABC):
     fewest: int
     most: int
     is_sparse: bool
-    try_copies: bool
+    has_magnitudes: bool
     low: Tensor
     high: Tensor
     whole: Tensor

@@ -44,7 +44,7 @@ class Table(FeatureDomain):
 
     kind = "table"
     is_sparse = False
-    try_copies = True
+    has_magnitudes = True
 
     def __init__(self, x: Tensor, fixed: dict[int, float], given: Overrides | None = None) -> None:
         self._real, self._given = x, given or Overrides()
@@ -133,6 +133,11 @@ class Table(FeatureDomain):
         corner = self.jittered(gains, size, dice).values
         pulled = dense.lerp(corner, dice.uniform(1).to(dense))
         moved = stepped.where(dice.chance(0.5)[..., None], pulled).to(dense)
+        # Trees feel no small step, so a few columns jump: to either end, or to a place between.
+        jumps = dice.uniform(self.width) < dice.uniform(1).square() / 3 + 1 / self.width
+        places = (2 * dice.uniform(self.width) - 0.5).clamp(0, 1)
+        jumped = (self._least_row + places * self._spans).to(dense).where(jumps, dense)
+        moved = jumped.where(dice.chance(0.5)[..., None], moved)
         if self.may_be_missing:  # No slope leads to a gap, or out of one.
             toggled = dice.uniform(self.width) < dice.uniform(1).square()
             toggled &= self._has_gaps & dice.chance(0.4)[..., None]

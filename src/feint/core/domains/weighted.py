@@ -21,7 +21,7 @@ class WeightedWords(Bags):
     """
 
     kind = "weighted"
-    try_copies = True
+    has_magnitudes = True
 
     def __init__(
         self, real: Sparse, most: int | None, fewest: int | None, fixed: dict[int, float]

@@ -29,7 +29,7 @@ class Words(Bags):
     """Fixed words take the last slots of every row. A column's level is 1 if it is chosen."""
 
     kind = "words"
-    try_copies = False
+    has_magnitudes = False
 
     def __init__(
         self, real: Sparse, most: int | None, fewest: int | None, fixed: dict[int, float]

@@ -9,6 +9,7 @@ import torch
 import feint
 from feint.cli.models import named_model
 from feint.defences import adversarial
+from feint.harness.fingerprint import digest_of
 
 
 def test_the_demo_tells_an_evasion_and_writes_a_report(command, tmp_path):
@@ -136,6 +137,8 @@ def test_hardened_weights_and_an_exported_model(command, folder, monkeypatch):
         )
     assert command("audit", ".", "--model", "any.pt2", *QUICK, "--out", "b")[0] == 0
     assert saved(folder / "b")["verdicts"] == saved(folder / "a")["verdicts"]
+    first, second = (digest_of(named_model("any.pt2", None, data, 0)) for _ in range(2))
+    assert first is not None and first == second
     code, _, errors = command("audit", ".", "--model", "one.pt2", *QUICK)
     assert code == 2 and "dynamic_shapes" in errors
 

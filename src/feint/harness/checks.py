@@ -26,7 +26,9 @@ def checks_made(setting: Setting, docket: Docket, setup_queries: int) -> list[st
             trials = counted(setting.trials, "trial edit")
             checks.append(f"Answers matched those of the full graph{where} on {trials}.")
         if count := int(docket.spot_checks.sum()):
-            checks.append(f"{count:,} of the queries were repeated on ordinary graphs, and agreed.")
+            checks.append(
+                f"It repeated {count:,} of them on ordinary graphs, with the same answers."
+            )
     evaded = docket.finder >= 0
     for way, how in _CONFIRMED.items():
         if count := int((evaded & (docket.confirmed_by == way)).sum()):

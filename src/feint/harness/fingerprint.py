@@ -77,13 +77,17 @@ def _parts(thing: Any) -> Iterable[Any]:
         return [thing.__func__]
     if isinstance(thing, property):
         return [thing.fget]
+    if isinstance(thing, torch.fx.GraphModule):  # Its graph is what its code was written from.
+        constants = {k: v for k, v in vars(thing).items() if isinstance(v, torch.Tensor)}
+        hooks = [*thing._forward_pre_hooks.values(), *thing._forward_hooks.values()]
+        return thing.code, constants, thing._parameters, thing._buffers, thing._modules, hooks
     if isinstance(thing, torch.nn.Module):
         # PyG's inspector is a cache of signatures, and hooks are keyed by a running count.
         state = {k: v for k, v in vars(thing).items() if k != "inspector"}
-        hooks = {
+        in_order = {
             k: list(v.values()) for k, v in state.items() if "hooks" in k and hasattr(v, "values")
         }
-        return type(thing), state | hooks
+        return type(thing), state | in_order
     if hasattr(thing, "__wrapped__"):
         return type(thing), thing.__wrapped__
     if isinstance(thing, re.Pattern):

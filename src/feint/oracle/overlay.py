@@ -13,6 +13,7 @@ from torch import Tensor
 
 from feint.core.edits import Edits
 from feint.core.graph import Graph
+from feint.core.plural import counted
 from feint.core.ragged import find, indices, spans, starts, unroll, where
 from feint.core.threat import Direction
 from feint.oracle.edited import Edited
@@ -30,8 +31,8 @@ class Overlay(LocalPath):
 
     def describe(self) -> str:
         return (
-            "Queries ran in batches on an overlay: the model reads features from "
-            f"{self._reach.features} hops away and degrees from {self._reach.presence}."
+            "Queries ran in batches on an overlay, which shows the model features from "
+            f"{counted(self._reach.features, 'hop')} away and degrees from {self._reach.presence}."
         )
 
     def _budget(self, edited: Edited) -> int:

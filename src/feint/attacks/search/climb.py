@@ -19,8 +19,8 @@ _LANES = 4
 _TRIES, _ROUNDS_THERE = 3, 12
 # Going on, a lane stops unless each so many rounds take its margin below this share of what it was.
 _TRIES_GOING_ON, _STALE_ROUNDS, _PROGRESS = 16, 16, 0.9
-# The share of tries that change rows: at first, and once no change of wiring has had any effect.
-_ROW_TRIES, _ROW_TRIES_IF_IDLE = 0.4, 0.95
+# The share of tries that change rows: at first, going on, and if wiring has had no effect.
+_ROW_TRIES, _ROW_TRIES_GOING_ON, _ROW_TRIES_IF_IDLE = 0.4, 0.8, 0.95
 
 
 class Judge(Protocol):
@@ -95,7 +95,7 @@ class Climb:
                 margins = self.margin.clone()
             if not len(lanes := self._affordable(lanes)):
                 return
-            self._vary(lanes.repeat_interleave(_TRIES_GOING_ON), turn)
+            self._vary(lanes.repeat_interleave(_TRIES_GOING_ON), turn, _ROW_TRIES_GOING_ON)
 
     def _leaders(self, lanes: Tensor, kept: Tensor | int) -> Tensor:
         lanes = lanes[self.margin[lanes].argsort(stable=True)]
@@ -111,12 +111,12 @@ class Climb:
             self._try(lanes.repeat(len(some))[kept], edits[kept])
             lanes = self._affordable(lanes)
 
-    def _vary(self, lanes: Tensor, turn: int) -> None:
+    def _vary(self, lanes: Tensor, turn: int, row_tries: float = _ROW_TRIES) -> None:
         lanes = self._affordable(lanes)
         ways, attempt = self.lanes[lanes], rank_within(lanes)
         dice = self._dice.split(ways.targets, ways.rivals, turn, attempt)
         idle = (self._idle / self._rewired)[lanes].square()
-        reword = dice.uniform(1)[:, 0] < _ROW_TRIES + idle * (_ROW_TRIES_IF_IDLE - _ROW_TRIES)
+        reword = dice.uniform(1)[:, 0] < row_tries + idle * (_ROW_TRIES_IF_IDLE - row_tries)
         edits = varied(self._rules, ways, self.best[lanes], self.gains[lanes], reword, dice)
         if self._has_slopes:
             steepest = reword & (attempt == 0)

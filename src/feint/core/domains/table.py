@@ -15,6 +15,7 @@ from feint.core.domains.sums import Sum, Total, fixed_sums
 from feint.core.edits import Rows
 from feint.core.errors import InputError
 from feint.core.features import USUAL_ROWS
+from feint.core.plural import counted
 from feint.core.ragged import indices, where
 
 _ROWS_AT_ONCE, _NAMES_SHOWN = 20_000, 8
@@ -177,7 +178,7 @@ class Table(FeatureDomain):
         if count := int((self.whole & (self.high > self.low)).sum()):
             text += f", with whole numbers or one of two values in {count} columns"
         if count := int((self._has_gaps & ~self._always_missing).sum()):
-            text += f", and may leave empty the {count} that real rows do"
+            text += f", and may be empty in {counted(count, 'column')} with gaps"
         for each in self._sums:
             shown = [names[i] for i in each.columns[:_NAMES_SHOWN].tolist()]
             if hidden := len(each.columns) - len(shown):

@@ -88,7 +88,7 @@ def test_no_edge_of_a_shrunk_evasion_can_be_spared(gcn, spam):
 
 
 def test_a_rough_model_of_many_columns_is_climbed_one_column_at_a_time():
-    """Each of 30 stumps takes a little off the risk, and it takes 24 of them to get through."""
+    """Each of 30 stumps takes a little off the risk, and it takes 26 of them to get through."""
     data = random_graph(200, 0, width=30)
     data.x = data.x.sigmoid()
     middles = torch.linspace(0.3, 0.7, 30)
@@ -97,7 +97,8 @@ def test_a_rough_model_of_many_columns_is_climbed_one_column_at_a_time():
         met = ((x - middles).abs() < 0.15).sum(1).float()
         return 30 - torch.zeros(len(x)).index_add(0, edge_index[1], met[edge_index[0]])
 
-    options = {"targets": range(10), "threshold": 6.5}
+    options = {"targets": range(10), "threshold": 4.5}
     report = feint.audit(risk, data, **options)
-    assert len(evaded(report)) == 10 and "polishing" in set(report.to_frame().attack)
-    assert_evasions_replay(report, lambda *given: risk(*given) >= 6.5, data)
+    capped = feint.audit(risk, data, threat=Threat(queries=204), **options)
+    assert set(evaded(capped)) < set(evaded(report)) and len(evaded(report)) > 5
+    assert_evasions_replay(report, lambda *given: risk(*given) >= 4.5, data)

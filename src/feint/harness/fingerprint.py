@@ -80,7 +80,9 @@ def _parts(thing: Any) -> Iterable[Any]:
     if isinstance(thing, torch.fx.GraphModule):  # Its graph is what its code was written from.
         constants = {k: v for k, v in vars(thing).items() if isinstance(v, torch.Tensor)}
         hooks = [*thing._forward_pre_hooks.values(), *thing._forward_hooks.values()]
-        return thing.code, constants, thing._parameters, thing._buffers, thing._modules, hooks
+        # An exported program's guards only check the shapes of its inputs.
+        children = {k: v for k, v in thing._modules.items() if k != "_guards_fn"}
+        return thing.code, constants, thing._parameters, thing._buffers, children, hooks
     if isinstance(thing, torch.nn.Module):
         # PyG's inspector is a cache of signatures, and hooks are keyed by a running count.
         state = {k: v for k, v in vars(thing).items() if k != "inspector"}

@@ -21,7 +21,7 @@ _FEWEST_SHARING, _SHARED_TRIES = 3, 8
 # Scores that this share of the clean graph has could match by chance, as labels do.
 _COMMON = 0.01
 # Beyond this many edges in all, even neighbourhoods of known reach give way to shared passes.
-_AFFORDABLE_EDGES = 2**27
+_AFFORDABLE_EDGES = 2**25
 # There, other edits may move an edit's scores by this share of the margin that it made.
 _INTERFERENCE = 0.5
 

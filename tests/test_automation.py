@@ -18,6 +18,7 @@ from feint import InputError, Report, Threat
 from feint.data import spam_graph, train_stock_model
 from feint.harness import cascade
 from feint.oracle.ledger import Ledger
+from feint.oracle.victim import Victim
 
 THREAT = Threat(edges=2, queries=60, setup_queries=600)
 
@@ -252,3 +253,14 @@ def test_a_time_limit_covers_confirming(gcn, spam, monkeypatch):
     report = feint.audit(counting(gcn, calls), spam, threat=THREAT, time_limit=16)
     assert 16 < len(calls) / 10 < 1.2 * 16 and report.counts["unknown"]
     assert_evasions_replay(report, gcn, spam)
+
+
+def test_short_runs_add_up_though_confirming_takes_longer_than_one(
+    gcn, spam, tmp_path, monkeypatch
+):
+    calls, call = [], Victim.__call__
+    monkeypatch.setattr(Victim, "__call__", lambda *given: calls.append(1) or call(*given))
+    monkeypatch.setattr(time, "time", lambda: len(calls) / 10)
+    options = {"attacks": ["random"], "checkpoint": tmp_path / "kept", "time_limit": 6}
+    unknown = [feint.audit(gcn, spam, **options).counts["unknown"] for _ in range(4)]
+    assert unknown[0] > 0 == unknown[-1]

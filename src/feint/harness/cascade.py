@@ -41,7 +41,8 @@ class Cascade:
             setattr(ledger, name, docket.columns[name].clone())
         known = where(~docket.outputs.isnan().any(1))
         ledger.keep_best(docket.edits[known], docket.outputs[known])
-        self._confirmed_by = torch.zeros_like(docket.confirmed_by)
+        self._confirmed_by = docket.confirmed_by.clone()
+        ledger.changed &= self._confirmed_by == Way.UNCONFIRMED
         self._ledger, self._next_record = ledger, 0.0
         self._next_confirmation = time.time() + examiner.limit.seconds / _CONFIRMATIONS
 
@@ -61,12 +62,7 @@ class Cascade:
         with until(limit.last_moment), suppress(OutOfTime):
             self._confirm(where(ledger.changed & ledger.claimed))
             self._confirm(self._misses())
-        lost = (docket.finder >= 0) & ~ledger.claimed
-        docket.finder[lost], docket.failed[lost] = -1, True
-        cause = "its evasion did not hold on the full graph"
-        docket.reasons.update(dict.fromkeys(docket.targets[lost].tolist(), cause))
-        self._note_edits(torch.ones_like(lost))
-        docket.confirmed_by.copy_(self._confirmed_by * ~ledger.changed)
+        self._note_edits(torch.ones_like(docket.failed))
         docket.unfinished.copy_(ledger.spent - docket.spent)
         if self._keep:
             self._keep()
@@ -131,6 +127,7 @@ class Cascade:
     def _note_edits(self, chosen: Tensor) -> None:
         places = where(chosen)
         self._docket.edits[places] = self._best_edits(places)
+        self._docket.confirmed_by[places] = (self._confirmed_by * ~self._ledger.changed)[places]
         for name in ("outputs", "moved", "spot_checks"):
             self._docket.columns[name][places] = getattr(self._ledger, name)[places]
 
@@ -169,6 +166,6 @@ class Cascade:
             if len(refuted := here[~agrees]):  # By rounding, or as one graph gave two answers.
                 ledger.drop_claims(refuted)
                 ledger.failed[refuted] = self._docket.failed[refuted] = True
-                self._docket.proved[refuted], self._confirmed_by[refuted] = False, Way.UNCONFIRMED
+                self._docket.finder[refuted], self._confirmed_by[refuted] = -1, Way.UNCONFIRMED
                 cause = "the model gave two answers for one edit"
                 self._docket.reasons.update(dict.fromkeys(ledger.targets[refuted].tolist(), cause))

@@ -71,8 +71,11 @@ def _parts(thing: Any) -> Iterable[Any]:
         return _function_parts(thing)
     if isinstance(thing, type):
         return _class_parts(thing)
-    if isinstance(thing, ModuleType):  # The names that are read in it come with the reader.
-        return [_library_of(thing.__name__) or thing.__name__]
+    if isinstance(thing, ModuleType):  # The values that are read in it come with the reader.
+        if library := _library_of(thing.__name__):
+            return thing.__name__, library
+        file = getattr(thing, "__file__", None)
+        return thing.__name__, file and Path(file).read_bytes()
     if isinstance(thing, staticmethod | classmethod):
         return [thing.__func__]
     if isinstance(thing, property):
@@ -91,7 +94,7 @@ def _parts(thing: Any) -> Iterable[Any]:
         }
         return type(thing), state | in_order
     if hasattr(thing, "__wrapped__"):
-        return type(thing), thing.__wrapped__
+        return type(thing), thing.__wrapped__, getattr(thing, "__dict__", None)
     if isinstance(thing, re.Pattern):
         return thing.pattern, thing.flags
     if isinstance(thing, np.ufunc):

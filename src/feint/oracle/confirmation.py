@@ -17,7 +17,7 @@ from feint.oracle.paths import EDGE_CELLS, FullGraph, Path, SharedFullGraph
 # Up to this size, a pass over the full graph costs little more than any other call of the model.
 _CHEAP_CELLS = 2**21
 _EDGES_AT_ONCE = 2**19
-_FEWEST_SHARING, _SHARED_TRIES = 3, 8
+_FEWEST_SHARING, _SHARED_TRIES, _ALWAYS_ALONE = 3, 8, 4
 # Scores that this share of the clean graph has could match by chance, as labels do.
 _COMMON = 0.01
 # Beyond this many edges in all, even neighbourhoods of known reach give way to shared passes.
@@ -91,6 +91,8 @@ def _on_the_full_graph(setting: Setting, edits: Edits, asked: Tensor) -> Replaye
     victim = setting.victim
     waiting = torch.ones_like(edits.targets, dtype=torch.bool)
     sharing = where(~victim.is_common(asked, _COMMON) & ~victim.nearly_tied(asked))
+    if not setting.rules.graph.is_large:  # A model may react to the number of fakes in a call.
+        sharing = sharing[_ALWAYS_ALONE:]
 
     def agree(numbers: Tensor, found: Tensor) -> Tensor:
         return ~victim.differ(found, asked[numbers])

@@ -111,7 +111,10 @@ class Words(Bags):
 
     def describe(self, names: list[str]) -> str:
         weight = "1/k when it has k" if self.sums_to_one else f"{self.weight:.4g}"
-        return f"A fake has {self._count_in_words} words, each weighing {weight}."
+        text = f"A fake has {self._count_in_words} words, each weighing {weight}"
+        if unused := int(((self._real.T.counts == 0) & (self.magnitudes == 0)).sum()):
+            text += f", and none of the {unused:,} that no real row has"
+        return text + "."
 
     def same(self, rows: Tensor, saved: Tensor) -> Tensor:
         """A saved bag keeps its words, at this graph's weight."""

@@ -17,7 +17,7 @@ from feint.mln.games import chance
 from feint.mln.games.game import FOLLOWER, LEADER, Game
 from feint.mln.games.solve import Effort, solve
 from feint.mln.network import Infeasible
-from feint.mln.solvers import distribution
+from feint.mln.solvers import ordering
 
 
 def stackelberg(plays, slack, optimistic):
@@ -72,6 +72,8 @@ def test_ground_games(seed, slack, optimistic, hard):
 @settings(max_examples=60)
 @given(case=cases("alchemy"), own=cases("alchemy"), other=cases("alchemy"), state=st.booleans())
 def test_programs_with_agents_and_state(case, own, other, state):
+    # A soft rule without state would do nothing, and is refused.
+    case.rules = [(w, f) for w, f in case.rules if w is None or (state and "R(" in case.text(f))]
     agents = {"L": own.rules, "F": other.rules}
     agents = {
         name: [(weight or 2.0, formula) for weight, formula in rules[:3]]
@@ -158,7 +160,7 @@ RING += "-2:5 Buys(x)\n:-1 Call(x)"
 def test_search_on_samples_is_labelled_and_lands_near(monkeypatch):
     exact = mln.decide(mln.parse_program(RING), None, ["Call"])
     monkeypatch.setattr(chance, "MOST_LISTED_ATOMS", 0)
-    monkeypatch.setattr(distribution, "cliques", lambda *_: None)
+    monkeypatch.setattr(ordering, "_by_fewest_neighbours", lambda *_: None)
     rough = mln.decide(mln.parse_program(RING), None, ["Call"])
     assert (exact.status, rough.status, rough.searched, rough.true) == (
         "optimal",

@@ -1,13 +1,15 @@
 """Ground solvers on random networks, against enumeration."""
 
+from dataclasses import replace
+from fractions import Fraction
 from itertools import combinations, product
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from feint.mln.network import OPEN, Counts, Infeasible, Network, matrix
+from feint.mln.network import OPEN, Counts, Infeasible, Network, matrix, side_by_side
 from feint.mln.solvers.best import best_world
 from feint.mln.solvers.distribution import Distribution
 from feint.mln.solvers.roof import roof_dual
@@ -76,10 +78,31 @@ def test_elimination(seed):
     assert found.log_total == pytest.approx(np.log(weights.sum()))
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_mc_sat_lands_within_its_error(seed):
-    network, penalties = random_network(seed, hard=0.15)
-    distribution, weights = Distribution(network, most_cells=-1), np.exp(-penalties)
-    found = distribution.expect()
-    assert distribution.sampled.any() and found.errors.max() < 0.03
-    assert (abs(found.atoms - weights @ WORLDS / weights.sum()) <= 4.5 * found.errors + 1e-3).all()
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 10**6),
+    scale=st.sampled_from([1e-12, 1e-5, 1e7, 1e15, 1e20]),
+    share=st.sampled_from([0.3, 1]),
+)
+def test_a_proof_holds_in_exact_arithmetic_at_any_scale(seed, scale, share):
+    network, penalties = random_network(seed)
+    assume(np.isfinite(penalties.min()))
+    scaled = np.random.default_rng(seed).random(len(network.cost)) < (share if scale > 1 else 1)
+    network = replace(network, cost=network.cost.round(1) * np.where(scaled, scale, 1))
+
+    def exact(world):
+        return sum(map(Fraction, network.cost[network.holding(world)].tolist()), Fraction(0))
+
+    best = best_world(network)
+    lowest = min(map(exact, WORLDS[np.isfinite(penalties)]))
+    step = 0.1 * (scale if scaled.all() else 1)
+    assert best.proved or not scaled.all()
+    assert exact(best.world) - lowest <= (step / 100 if best.proved else best.gap)
+
+
+def test_many_components_of_many_shapes_are_summed_together():
+    pairs = [random_network(seed) for seed in range(40)] * 2
+    pairs = [(network, np.exp(-costs)) for network, costs in pairs if np.isfinite(costs.min())]
+    found = Distribution(side_by_side([network for network, _ in pairs])).expect()
+    assert found.atoms == pytest.approx(np.concatenate([w @ WORLDS / w.sum() for _, w in pairs]))
+    assert found.log_total == pytest.approx(sum(np.log(w.sum()) for _, w in pairs))

@@ -1,5 +1,6 @@
 """A graph of tensors as the evidence of a program."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ from feint.core.errors import InputError
 from feint.mln.arrays import Ints
 from feint.mln.evidence import TRUE, Evidence, Facts
 from feint.mln.grounding.knowledge import Knowledge
+from feint.mln.inference import check_no_agents
+from feint.mln.logic import Atom, predicates_in, walk
 from feint.mln.problem import Problem
 from feint.mln.program import Program
 from feint.mln.syntax.source import at
@@ -36,6 +39,49 @@ class Schema:
             )
         if len(set(self.words)) < len(self.words):
             raise InputError("the classifier's words must differ from each other")
+        check_no_agents(program)
+        self._check_rules_read_the_graph()
+
+    def _check_rules_read_the_graph(self) -> None:
+        """A program that overlooks its input would be proved safe against anything."""
+        rules = [rule for rule in self.program.rules if any(e.weight for e in rule.instances)]
+        mentioned = {name for rule in rules for name in predicates_in(rule.formula)}
+        if self.label not in mentioned:
+            raise InputError(f"no rule of the classifier gives {self.label} a weight")
+        if self.has not in mentioned and self.links not in mentioned:
+            raise InputError(f"no rule of the classifier reads {self.has} or {self.links}")
+
+        named: set[str] = set()
+        reads_any_word = False
+        for rule in self.program.rules:
+            for node in walk(rule.formula):
+                if not (isinstance(node, Atom) and node.predicate == self.has):
+                    continue
+                if (term := node.args[1]) in rule.parameters:
+                    place = rule.parameters.index(term)
+                    named.update(each.constants[place] for each in rule.instances)
+                else:
+                    reads_any_word = True
+        absent = sorted(named - set(self.words))
+        unnamed = [word for word in self.words if word not in named]
+        spellings = {_loosely(word): word for word in absent}
+        for word in unnamed:
+            if _loosely(word) in spellings:
+                raise InputError(
+                    f"the classifier's words have {word}, but its program spells that "
+                    f"{spellings[_loosely(word)]}"
+                )
+        if named and len(absent) == len(named):
+            raise InputError(
+                f"none of the classifier's words, such as {_some(self.words)}, is among those that "
+                f"its program names, such as {_some(absent)}"
+            )
+        if unnamed and not reads_any_word:
+            warnings.warn(
+                f"no rule mentions {len(unnamed):,} of the classifier's {len(self.words):,} words, "
+                f"such as {_some(unnamed)}, so they count for nothing",
+                stacklevel=4,
+            )
 
     def problem(self, x: Tensor, edge_index: Tensor, fakes: int = 0) -> Problem:
         """With this many further nodes, of which nothing is true."""
@@ -73,3 +119,11 @@ class Schema:
 
     def _codes(self, knowledge: Knowledge, nodes: Ints) -> Ints:
         return knowledge.encode(self._node, list(map(str, nodes.tolist())))
+
+
+def _loosely(word: str) -> str:
+    return word.strip('" ').casefold()
+
+
+def _some(words: Sequence[str]) -> str:
+    return ", ".join(words[:3])

@@ -1,13 +1,17 @@
 """`feint mln game` and `feint mln webspam`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from feint.cli.mln_flags import comma_list
+from feint.cli.mln_runs import delivered, run, shows_progress
 from feint.core.errors import InputError
 from feint.core.files import write_atomically
+
+if TYPE_CHECKING:
+    from feint.mln import Outcome
 
 
 def game(
@@ -26,26 +30,35 @@ def game(
     time_limit: Annotated[float, Option(help="Seconds. 0: no limit.")] = 40,
     gap: Annotated[float, Option(help="Stop within this share of the bound.")] = 0.0,
     seed: Annotated[int, Option(min=0, help="For sampled utilities.")] = 0,
-    dialect: Annotated[Literal["alchemy"] | None, Option(hidden=True)] = None,
+    dialect: Annotated[
+        Literal["alchemy", "pracmln", "prac"] | None, Option(help="[default: alchemy]")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Find the leader's best move in a Stackelberg game, and the follower's response."""
     from feint import mln
 
-    outcome = mln.play(
-        mln.read_program(comma_list(programs), dialect),
-        comma_list(evidence),
-        method=method,
-        ties=ties,
-        epsilon=epsilon,
-        references=references,
-        closed=comma_list(closed),
-        opened=comma_list(opened),
-        time_limit=time_limit or None,
-        gap=gap,
-        seed=seed,
-    )
-    print(outcome.to_json() if as_json else outcome)
+    def solve() -> "Outcome":
+        return mln.play(
+            mln.read_program(comma_list(programs), dialect),
+            comma_list(evidence),
+            method=method,
+            ties=ties,
+            epsilon=epsilon,
+            references=references,
+            closed=comma_list(closed),
+            opened=comma_list(opened),
+            time_limit=time_limit or None,
+            gap=gap,
+            seed=seed,
+            progress=shows_progress(),
+        )
+
+    def show(outcome: "Outcome") -> bool:
+        print(outcome.to_json() if as_json else outcome)
+        return outcome.converged
+
+    run(lambda: delivered(solve, show))
 
 
 def webspam(

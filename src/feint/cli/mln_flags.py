@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from feint.core.errors import InputError
 
-Command = Literal["infer", "learn", "both"]
+Command = Literal["infer", "learn", "score"]
 
 
 def comma_list(text: str) -> list[str]:
@@ -30,6 +30,14 @@ def _count(text: str) -> int:
     return count
 
 
+def _deviations(text: str) -> str | tuple[float, ...]:
+    return text if text == "cv" else tuple(map(_number, text.split(",")))
+
+
+def _scaled(factor: float) -> Callable[[str], float]:
+    return lambda text: factor * _number(text)
+
+
 def _budgets(text: str) -> dict[str, int]:
     pairs = (part.split(":") for part in comma_list(text))
     return {name.strip(): _count(count) for name, count in pairs}
@@ -37,45 +45,62 @@ def _budgets(text: str) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Flag:
-    """`key` is its setting, or `ignored` or `refused`, and then `help` is the reason."""
+    """`key` is its setting, or `ignored` or `refused`, and then `help` is the reason.
+
+    `command` names those whose help lists it.
+    """
 
     names: str
     key: str
-    command: Command
+    command: str
     help: str
     read: Callable[[str], Any] | None = None
 
 
+def _ignored(reason: str, with_values: str, switches: str) -> list[Flag]:
+    return [Flag(with_values, "ignored", "", reason, str), Flag(switches, "ignored", "", reason)]
+
+
 _SEARCH = "the search is exact, and -maxSeconds limits it"
 _GROUNDING = "feint chooses how to ground"
-_SAMPLER = "marginals are exact or by MC-SAT"
-_OPTIMISER = "the optimiser is L-BFGS, or Adam where gradients are sampled"
+_SAMPLER = "marginals are exact, or sampled until they converge"
+_OPTIMISER = "the optimiser is L-BFGS, or Newton's method where gradients are sampled"
+
+_BOTH = "infer learn"
+_ALL = "infer learn score"
 
 FLAGS = [
-    Flag("-i -mln -input", "programs", "both", "Program files, with commas between.", comma_list),
-    Flag("-e -t -evidence -data", "evidence", "both", "Evidence or training files.", comma_list),
-    Flag("-r -o -result -output", "result", "both", "The file to write.", str),
+    Flag("-i -mln -input", "programs", _ALL, "Program files, with commas between.", comma_list),
+    Flag(
+        "-e -t -evidence -data", "evidence", _ALL, "Evidence, training or test files.", comma_list
+    ),
+    Flag("-r -o -result -output", "result", _BOTH, "The file to write.", str),
     Flag(
         "--dialect",
         "dialect",
-        "both",
+        _ALL,
         "alchemy (the default), tuffy, rockit, pracmln or prac.",
         str,
     ),
-    Flag("-q -query -ne", "query", "both", "What to query or predict: P,Q(x,A).", _one),
-    Flag("-f -queryFile", "query_files", "both", "Files of queries, one a line.", comma_list),
-    Flag("-seed", "seed", "both", "The same seed gives the same result.", _count),
+    Flag("-q -query -ne", "query", _ALL, "What to query or predict: P,Q(x,A).", _one),
+    Flag("-f -queryFile", "query_files", _ALL, "Files of queries, one a line.", comma_list),
+    Flag("-seed", "seed", _ALL, "The same seed gives the same result.", _count),
     Flag("-m", "true_atoms", "infer", "MAP, writing the true atoms. Tuffy's and RockIt's default."),
     Flag("-a", "all_atoms", "infer", "MAP, writing each atom with 0 or 1."),
     Flag(
         "-ms -marginal -exact", "marginals", "infer", "Marginals. Alchemy's and pracmln's default."
     ),
-    Flag("-p -simtp -bp", "other_sampler", "infer", f"Marginals too: {_SAMPLER}."),
+    Flag(
+        "-p -simtp -bp -efbp -gibbs -mcsat -jt",
+        "other_sampler",
+        "infer",
+        f"Marginals too: {_SAMPLER}.",
+    ),
     Flag("-dual", "dual", "infer", "Both, to the result's name plus .map and .marginal."),
     Flag(
         "-decision", "decision", "infer", "The actions, named by -q, of greatest expected utility."
     ),
-    Flag("-cw", "closed", "infer", "Predicates to close.", comma_list),
+    Flag("-cw -closedWorld", "closed", "infer", "Predicates to close.", comma_list),
     Flag(
         "--close-unqueried",
         "close_all",
@@ -92,17 +117,17 @@ FLAGS = [
     Flag(
         "-maxSeconds -timeout --time-limit",
         "time_limit",
-        "infer",
-        "Seconds to search or sample (40). 0 or less: no limit.",
+        _ALL,
+        "Seconds in all (40; learning: 600). 0 or less: no limit.",
         _number,
     ),
-    Flag("-gap", "gap", "both", "MAP or -margin stops within this share of its bound.", _number),
-    Flag("-maxSteps -mcsatSamples", "steps", "infer", "Samples from each chain (1000).", _count),
-    Flag("-burnMaxSteps", "burn_in", "infer", "Steps before the first sample (100).", _count),
+    Flag("-gap", "gap", _BOTH, "MAP or -margin stops within this share of its bound.", _number),
+    Flag("-maxSteps -mcsatSamples", "steps", "infer", "Most samples from each chain.", _count),
+    Flag("-burnMaxSteps", "burn_in", "infer", "Sweeps before the first sample (100).", _count),
     Flag(
         "-minProb", "least_probability", "infer", "Leave out atoms less likely than this.", _number
     ),
-    Flag("-learnwt -learn", "learn", "both", "Learn weights, as `feint mln learn -d` does."),
+    Flag("-learnwt -learn", "learn", _BOTH, "Learn weights, as `feint mln learn -d` does."),
     Flag("-g", "pseudo", "learn", "Pseudo-likelihood. The default without -ne."),
     Flag("-d", "conditional", "learn", "Conditional likelihood. The default with -ne."),
     Flag("-margin", "margin", "learn", "Max-margin. The default with -flips or -fakes."),
@@ -120,10 +145,10 @@ FLAGS = [
     Flag(
         "-multipleDatabases",
         "apart",
-        "learn",
-        "Training files are independent. RockIt's and pracmln's always are.",
+        "learn score",
+        "The files are independent. RockIt's and pracmln's always are.",
     ),
-    Flag("-withEM", "missing", "learn", "Labels that are not stated are unknown, not false."),
+    Flag("-withEM", "missing", "learn score", "Labels that are not stated are unknown, not false."),
     Flag("-noAddUnitClauses", "no_units", "learn", "Add no unit clause for each predicate."),
     Flag("-noPrior", "no_prior", "learn", "Use no prior."),
     Flag("-priorMean", "prior_mean", "learn", "By default each rule's weight, or 0.", _number),
@@ -131,29 +156,66 @@ FLAGS = [
         "-priorStdDev",
         "prior_deviation",
         "learn",
-        "By default 100 for -g, 2 for -d, 0.2 for -margin.",
-        _number,
+        "100 for -g, 2 for -d, 0.2 for -margin. cv, or a list such as 0.1,1,10: cross-validate.",
+        _deviations,
     ),
     Flag(
         "-dNumIter -dMaxIter -gMaxIter",
         "iterations",
         "learn",
-        "Most iterations (100; -margin: 2000).",
+        "Most iterations (2000).",
         _count,
     ),
-    Flag("-iterations", "rounds", "both", "RockIt's samples, or rounds of learning.", _count),
-    Flag("-mwsMaxSteps -tries -maxFlips -maxTries -isolution", "ignored", "both", _SEARCH, str),
-    Flag("-lazy -lifted -nopart -activateAll -keepData", "ignored", "both", _GROUNDING),
-    Flag(
-        "-conf -para -threads", "ignored", "both", "the database and the solver are built in", str
+    Flag("-iterations", "rounds", _BOTH, "RockIt's samples, or rounds of learning.", _count),
+    Flag("-dMaxSec", "learning_time", "learn", "The time limit, as Alchemy names it.", _number),
+    Flag("-dMaxMin", "learning_time", "", "", _scaled(60)),
+    Flag("-dMaxHour", "learning_time", "", "", _scaled(3600)),
+    Flag("--explain", "explain", "infer", "MAP, and the ground rules that hold this atom.", _one),
+    Flag("--json", "json", "score", "Print JSON."),
+    *_ignored(
+        _SEARCH,
+        "-mwsMaxSteps -tries -targetWt -heuristic -tabuLength -walksatType -maxFlips -maxTries "
+        "-randomStep -softT -sa -SA -SAInterval -SATempDownRatio -MaxSeconds -isolution "
+        "-dMwsMaxSubsequentSteps",
+        "-breakHardClauses -hard -lazyLowState -dontBreak",
     ),
-    Flag("-dVP -dNewton -dCG", "ignored", "both", _OPTIMISER),
-    Flag("-dLearningRate -infer", "ignored", "both", _OPTIMISER, str),
-    Flag("-hybrid", "refused", "both", "hybrid models are not supported"),
+    *_ignored(
+        _SAMPLER,
+        "-minSteps -burnMinSteps -numChains -numSolutions -saRatio -saTemperature -subInterval "
+        "-numRuns -numSwap -delta -gamma -epsilonError -fracConverged -samplesPerTest -convThresh "
+        "-convIterations -mcsatParam -mcsatDumpInt -gibbsThinning -serialmix -iterSpan",
+        "-lateSa -testConvergence -PrintSamplePerIteration -mcsatCumulative",
+    ),
+    *_ignored(
+        _GROUNDING,
+        "-memLimit -hcCreateType -hcCreateNoise -lncIter -noHC",
+        "-lazy -lazyNoApprox -lifted -useHC -useCT -explicitRep -nopart -activateAll -keepData "
+        "-partComponent -nopush -key",
+    ),
+    *_ignored(
+        "the database and the solver are built in",
+        "-conf -para -threads -innerPara -db",
+        "-gp -snap -dbNeedTranslate",
+    ),
+    *_ignored(
+        _OPTIMISER,
+        "-dLearningRate -dMomentum -infer -cgLambda -cgMaxLambda -cgMinLLChange -gConvThresh "
+        "-sgdStepSize -sgdDecay -sgdMetaSample -sgdMU",
+        "-dVP -dNewton -dCG -dNoPW -cgNoPrecond -dInitWithLogOdds -periodic",
+    ),
+    *_ignored("pseudo-likelihood weighs all atoms alike", "", "-gNoEqualPredWt"),
+    *_ignored("feint keeps no log", "-verbose -dribble -lineHeader", "-debug -log"),
+    *_ignored(
+        "results are plain text, in the dialect's usual layout",
+        "",
+        "-gz -printResultsAsPrologFacts -rawString",
+    ),
+    Flag("-hybrid -propstdev -contSamples", "refused", "", "hybrid models are not supported"),
+    Flag("-outputNetwork -counts -mle", "refused", "", "that kind of result is not supported"),
     Flag(
         "-learnstruct -beamSize -maxNumPredicates -maxVars -minWt -penalty -startFromEmptyMLN",
         "refused",
-        "both",
+        "",
         "structure learning is not supported",
     ),
 ]
@@ -183,6 +245,8 @@ class Settings:
                     value = flag.read(text)
                 except ValueError as error:
                     raise InputError(f"{name} cannot be {text!r}") from error
+            elif flag.key == "ignored" and rest[-1:] in (["true"], ["false"], ["0"], ["1"]):
+                rest.pop()  # Alchemy lets some switches take a truth value.
             elif equals:
                 raise InputError(f"{name} takes no value")
             self._set(name, flag, value)
@@ -190,6 +254,9 @@ class Settings:
     def take(self, key: str, default: Any = None) -> Any:
         self._spellings.pop(key, None)
         return self._values.get(key, default)
+
+    def has(self, key: str) -> bool:
+        return key in self._values
 
     def need(self, key: str) -> Any:
         if not self.take(key):
@@ -222,7 +289,7 @@ class Settings:
 def help_text(command: Command) -> str:
     lines = []
     for flag in FLAGS:
-        if flag.command in (command, "both") and flag.key not in ("ignored", "refused"):
+        if command in flag.command.split() and flag.key not in ("ignored", "refused"):
             names = ", ".join(flag.names.split()) + (" VALUE" if flag.read else "")
             lines.append(f"{names:<42}{flag.help}")
     return "\b\n" + "\n".join(lines)

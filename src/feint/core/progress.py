@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress_bars(shown: bool) -> Iterator[Callable[[str, int, int, str], None]]:
-    """Yields a function of a stage's name, how much of it is done and in all, and a remark."""
+def progress_bars(shown: bool) -> Iterator[Callable[[str, int, int | None, str], None]]:
+    """Yields a function of a stage's name, how much is done and in all (if known), and a remark."""
     if not shown:
         yield lambda stage, done, total, remark: None
         return
@@ -25,7 +25,7 @@ def progress_bars(shown: bool) -> Iterator[Callable[[str, int, int, str], None]]
         disable=not console.is_terminal,
     ) as bars:
 
-        def show(stage: str, done: int, total: int, remark: str) -> None:
+        def show(stage: str, done: int, total: int | None, remark: str) -> None:
             if stage not in stages:
                 stages[stage] = bars.add_task(stage, total=total, remark=remark)
             bars.update(stages[stage], completed=done, remark=remark)

@@ -36,3 +36,12 @@ def unroll(counts: Ints) -> tuple[Ints, Ints]:
     """For each item of lists with these lengths: the list it is in, and its place there."""
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) - starts(counts)[owner]
+
+
+def distinct_rows(table: Ints) -> tuple[Ints, Ints]:
+    """The distinct rows in order, and which of them each row is. `np.unique` is far slower."""
+    order = np.lexsort(table.T[::-1])
+    is_new = np.append(True, (np.diff(table[order], axis=0) != 0).any(1))[: len(table)]
+    which = np.empty(len(table), np.int64)
+    which[order] = np.cumsum(is_new) - 1
+    return table[order[is_new]], which

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint.core.errors import InputError
+from feint.mln.logic import NUMERIC_TYPES
 from feint.mln.program import Program, Rule
 
 FALSE, TRUE, UNKNOWN = 0, 1, 2
@@ -60,6 +61,10 @@ class Evidence:
                 if not frame["truth"][known].isin([0, 1]).all():
                     raise InputError(f"{source}: truth must hold true, false or missing values")
                 states[known], states[~known] = frame["truth"][known].astype(int), UNKNOWN
-            constants = [list(map(program.dialect.from_value, frame[c].tolist())) for c in columns]
+            constants = [
+                list(map(str if kind in NUMERIC_TYPES else program.dialect.from_value, values))
+                for column, kind in zip(columns, program.predicates[name].types, strict=True)
+                for values in [frame[column].tolist()]
+            ]
             evidence.facts.append(Facts(name, constants, states, source, range(1, len(frame) + 1)))
         return evidence

@@ -91,6 +91,10 @@ def walk(node: Formula | Term) -> Iterator[Formula | Term]:
         yield from walk(child)
 
 
+def predicates_in(formula: Formula) -> set[str]:
+    return {node.predicate for node in walk(formula) if isinstance(node, Atom)}
+
+
 def free_variables(*nodes: Formula | Term) -> tuple[Variable, ...]:
     """In order of first appearance."""
     found: dict[Variable, None] = {}

@@ -18,8 +18,8 @@ from feint.mln.logic import (
     Term,
     Variable,
     free_variables,
+    predicates_in,
     substituted,
-    walk,
 )
 from feint.mln.program import Program, Rule
 from feint.mln.syntax.printing import formula_text
@@ -54,14 +54,15 @@ class Problem:
         opened: Collection[str] = (),
         query_evidence: bool = False,
     ) -> None:
+        self.program = program
         self.dialect = program.dialect
         queries = [
             each
             for item in ([query] if isinstance(query, str) else query or ())
             for each in (parse_queries(program, item) if isinstance(item, str) else [item])
         ]
-        asked = {atom.predicate for each in queries for atom in _atoms(each)}
-        shut = _closed_predicates(program, evidence, asked, closed, opened)
+        asked = {name for each in queries for name in predicates_in(each)}
+        shut = closed_predicates(program, evidence, asked, closed, opened)
         if not queries:
             queries = parse_queries(
                 program, [name for name in program.predicates if name not in shut]
@@ -107,9 +108,12 @@ class Problem:
             yield group[0], ids if among is None else np.intersect1d(ids, among)
 
     def open_atoms(self) -> Iterator[tuple[Asked, Ints]]:
-        """Those of the ids asked about that the evidence leaves unknown."""
+        """Those of the ids asked about that the evidence does not state."""
         for asked, ids in self.asked_atoms():
-            yield asked, ids[asked.table.state_of(ids) == UNKNOWN]
+            yield (
+                asked,
+                ids[(asked.table.state_of(ids) == UNKNOWN) | self.knowledge.is_ruled_out(ids)],
+            )
 
     def texts(self, asked: Asked, ids: Ints) -> list[str]:
         """The atoms, as the dialect's result files write them."""
@@ -165,11 +169,7 @@ def checked_names(program: Program, names: Collection[str], role: str) -> set[st
         }
 
 
-def _atoms(formula: Formula) -> list[Atom]:
-    return [node for node in walk(formula) if isinstance(node, Atom)]
-
-
-def _closed_predicates(
+def closed_predicates(
     program: Program,
     evidence: Evidence,
     asked: set[str],
@@ -180,7 +180,7 @@ def _closed_predicates(
     if isinstance(closed, bool):
         closed = [p.name for p in predicates if closed and not p.exclusive and p.name not in asked]
     shut = checked_names(program, closed, "the closed predicates") | {
-        p.name for p in predicates if p.closed
+        p.name for p in predicates if program.is_closed(p.name)
     }
     opened = checked_names(program, opened, "the open predicates")
     if clash := shut & (asked | opened):

@@ -11,6 +11,7 @@ from feint.mln.logic import Formula, Variable
 
 HARD, UNSET = math.inf, math.nan
 MOST_EXPANSIONS = 5_000_000
+RETURN_PREFIX = "isReturnValueOf"
 
 Domains = Mapping[str, Sequence[str]]
 Weight = float | Callable[[Domains], float]
@@ -62,6 +63,8 @@ class Rule:
         unique: Templates whose values are taken in one order only.
         whole: Whether the formula is one feature, or is split into clauses as Alchemy does.
         scale: A numeric variable by which each grounding's weight is multiplied.
+        utility_scale: The same for its utility.
+        defines: For a rule that equates a new predicate with a formula, that predicate.
     """
 
     formula: Formula
@@ -73,6 +76,8 @@ class Rule:
     frozen: bool = False
     scale: Variable | None = None
     count: Count | None = None
+    utility_scale: Variable | None = None
+    defines: str | None = None
 
     @property
     def hard(self) -> bool:
@@ -115,6 +120,35 @@ class Agent:
     rules: list[Rule] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Training:
+    """How learning went.
+
+    Attributes:
+        fault: Why the weights may not be the best. They are never worse than the start.
+        held_out_losses: For each deviation that cross-validation tried, its loss.
+    """
+
+    prior_deviation: float
+    fault: str | None = None
+    held_out_losses: Mapping[float, float] = field(default_factory=dict)
+
+    @property
+    def converged(self) -> bool:
+        return self.fault is None
+
+    def __str__(self) -> str:
+        text = "converged"
+        if self.fault:
+            text = f"did not converge: {self.fault}. The weights are the best that were reached"
+        if self.held_out_losses:
+            losses = ", ".join(f"{d:g}: {loss:.6g}" for d, loss in self.held_out_losses.items())
+            text += (
+                f"\nThe prior's deviation is {self.prior_deviation:g}. Held-out loss for {losses}"
+            )
+        return text
+
+
 @dataclass
 class Program:
     """Declarations and rules.
@@ -124,6 +158,8 @@ class Program:
         agents: In the order that they move.
         databases: Evidence files that it includes.
         files: Every file that it was read from.
+        numeric: The predicates that give weights or utilities their numbers, and so are closed.
+        training: If `learn` made it, how that went.
     """
 
     dialect: Dialect
@@ -133,6 +169,18 @@ class Program:
     agents: dict[str, Agent] = field(default_factory=dict)
     databases: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    numeric: set[str] = field(default_factory=set)
+    training: Training | None = None
+
+    def is_closed(self, name: str) -> bool:
+        """Whether it is evidence, whatever is asked."""
+        return self.predicates[name].closed or name in self.numeric
+
+    def function_behind(self, name: str) -> str | None:
+        """The declared function that this name of Alchemy's makes a predicate of."""
+        function = self.predicates.get(name.removeprefix(RETURN_PREFIX))
+        is_meant = name not in self.predicates and function and function.is_function
+        return function.name if function and is_meant else None
 
     def predicate(self, name: str, arity: int | None = None) -> Predicate:
         """Raises `ValueError`, to which the caller adds the place."""

@@ -1,17 +1,21 @@
 """What inference returns."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from feint.core.errors import InputError
-from feint.mln.arrays import Floats, Ints, Mask, lookup
+from feint.mln.arrays import Ints, lookup
 from feint.mln.evidence import TRUE
 from feint.mln.problem import Problem
+from feint.mln.solvers.probabilities import Probabilities
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from feint.mln.explanation import Explanation
 
 Status = Literal["optimal", "feasible", "infeasible"]
 
@@ -31,7 +35,7 @@ class _Result:
         for asked, ids in self.problem.open_atoms():
             if predicate is None:
                 frames.append(
-                    DataFrame({"atom": self.problem.texts(asked, ids), **self._columns(ids)})
+                    DataFrame({"atom": self.problem.texts(asked, ids), **self.columns(ids)})
                 )
             elif asked.pattern.predicate == predicate:
                 types, value = asked.table.predicate.types, self.problem.dialect.to_value
@@ -43,12 +47,12 @@ class _Result:
                     list(map(value, each))
                     for each in self.problem.knowledge.constants(asked.table, ids)
                 )
-                return DataFrame(dict(zip(names, columns, strict=True)) | self._columns(ids))
+                return DataFrame(dict(zip(names, columns, strict=True)) | self.columns(ids))
         if predicate is not None:
             raise InputError(f"{predicate} was not queried")
         return concat(frames, ignore_index=True) if frames else DataFrame({"atom": []})
 
-    def _columns(self, ids: Ints) -> dict[str, Any]:
+    def columns(self, ids: Ints) -> dict[str, Any]:
         raise NotImplementedError
 
 
@@ -77,8 +81,8 @@ class MapResult(_Result):
     def __repr__(self) -> str:
         if self.status == "infeasible":
             return conflict_message(self.conflict)
-        text = f"{self.status}: penalty {self.value:.3f}, bound {self.bound:.3f}"
-        return text if self.status == "optimal" else f"{text}, gap {self.gap:.3f}"
+        text = f"{self.status}: penalty {_shown(self.value)}, bound {_shown(self.bound)}"
+        return text if self.status == "optimal" else f"{text}, gap {_shown(self.gap)}"
 
     def true_atoms(self, with_evidence: bool = False) -> list[str]:
         """The queried atoms that are true, as the dialect writes them."""
@@ -89,17 +93,24 @@ class MapResult(_Result):
         pairs = self.problem.asked_atoms(np.sort(np.concatenate([self.true_ids, *stated])))
         return [text for asked, ids in pairs for text in self.problem.texts(asked, ids)]
 
+    def explain(self, atom: str) -> "Explanation":
+        """The ground rules that hold this atom where it is, and those that pull the other way."""
+        from feint.mln.explanation import explain
+
+        self._check()
+        return explain(self.problem, self.true_ids, atom)
+
     def to_dict(self) -> dict[str, bool]:
         """The truth of each queried atom that the evidence leaves open."""
         return {
             text: truth
             for asked, ids in self.problem.open_atoms()
             for text, truth in zip(
-                self.problem.texts(asked, ids), self._columns(ids)["truth"].tolist(), strict=True
+                self.problem.texts(asked, ids), self.columns(ids)["truth"].tolist(), strict=True
             )
         }
 
-    def _columns(self, ids: Ints) -> dict[str, Any]:
+    def columns(self, ids: Ints) -> dict[str, Any]:
         self._check()
         return {"truth": lookup(ids, self.true_ids)[1]}
 
@@ -110,25 +121,36 @@ class MapResult(_Result):
 
 @dataclass(frozen=True, repr=False)
 class Marginals(_Result):
-    """The probability of each queried atom: exact, or else by MC-SAT with a standard error."""
+    """The probability of each queried atom: exact, or else sampled with a standard error."""
 
     problem: Problem
     ids: Ints
-    probabilities: Floats
-    errors: Floats
-    sampled: Mask
+    found: Probabilities
 
     @property
     def exact(self) -> bool:
-        return not self._asked("sampled").any()
+        return self.converged and not self._asked("sampled").any()
+
+    @property
+    def converged(self) -> bool:
+        """Whether every queried atom is exact, or was sampled by chains that converged."""
+        return bool(self._asked("converged").all())
 
     def __repr__(self) -> str:
-        sampled = self._asked("sampled")
+        sampled, converged = self._asked("sampled"), self._asked("converged")
+        if not converged.all():
+            return (
+                f"did not converge: {'; '.join(self.found.reasons)}. {(~converged).sum():,} of "
+                f"{len(converged):,} atoms may be off by up to {self._asked('error').max():.4f}. "
+                "Allow more time, or more steps if they were limited"
+            )
         if not sampled.any():
             return f"exact: {len(sampled):,} atoms, by variable elimination"
         return (
-            f"sampled: {sampled.sum():,} atoms by MC-SAT, with standard errors up to "
-            f"{self._asked('error').max():.4f}; {(~sampled).sum():,} exact"
+            f"sampled: {sampled.sum():,} atoms converged, with standard errors up to "
+            f"{self._asked('error').max():.4f}, R-hat up to {np.nanmax(self._asked('r_hat')):.3f} "
+            f"and effective sample sizes from {np.nanmin(self._asked('ess')):,.0f}; "
+            f"{(~sampled).sum():,} exact"
         )
 
     def to_dict(self) -> dict[str, float]:
@@ -137,22 +159,31 @@ class Marginals(_Result):
         return dict(zip(texts, self._asked("probability").tolist(), strict=True))
 
     def _asked(self, column: str) -> Any:
-        return np.concatenate(
-            [
-                self._columns(self.ids[:0])[column],
-                *(self._columns(ids)[column] for _, ids in self.problem.open_atoms()),
-            ]
-        )
+        return self._asked_columns[column]
 
-    def _columns(self, ids: Ints) -> dict[str, Any]:
-        """An atom that no rule mentions is as likely true as false."""
-        place, found = lookup(ids, self.ids)
-        place = np.where(found, place, len(self.ids))
+    @cached_property
+    def _asked_columns(self) -> dict[str, Any]:
+        asked = [ids for _, ids in self.problem.open_atoms()]
+        return self.columns(np.concatenate([self.ids[:0], *asked]))
+
+    def columns(self, ids: Ints) -> dict[str, Any]:
+        """An atom that no rule mentions is as likely true as false, unless its block rules it out."""
+        place, mentioned = lookup(ids, self.ids)
+        place = np.where(mentioned, place, len(self.ids))
+        found = self.found
+        is_possible = ~self.problem.knowledge.is_ruled_out(ids)
         return {
-            "probability": np.append(self.probabilities, 0.5)[place],
-            "error": np.append(self.errors, 0)[place],
-            "sampled": np.append(self.sampled, False)[place],
+            "probability": np.append(found.means, 0.5)[place] * is_possible,
+            "error": np.append(found.errors, 0)[place],
+            "sampled": np.append(found.sampled, False)[place],
+            "converged": np.append(found.converged, True)[place],
+            "r_hat": np.append(found.r_hat, np.nan)[place],
+            "ess": np.append(found.effective_samples, np.nan)[place],
         }
+
+
+def _shown(penalty: float) -> str:
+    return f"{penalty:.3g}" if 0 < abs(penalty) < 0.01 else f"{penalty:.3f}"
 
 
 def conflict_message(rules: list[str]) -> str:

@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from feint.mln.arrays import Floats, Ints, Mask
+from feint.mln.deadlines import OutOfTime
 from feint.mln.network import OPEN, Network
+
+__all__ = ["CHANCE", "FOLLOWER", "LEADER", "TIE", "Game", "OutOfTime", "Play", "better"]
 
 LEADER, FOLLOWER, CHANCE = range(3)
 TIE = 1e-7
@@ -63,13 +66,18 @@ class Game:
 class Play:
     """Both moves, what each agent gets, and a bound on what the leader could.
 
-    `variances` are those of the two utilities, if they were sampled.
+    Attributes:
+        variances: Those of the two utilities, if they were sampled.
+        converged: Whether the sampler converged, if they were.
+        proved: Whether no move is better. Only `solve` sets it.
     """
 
     world: Mask
     utilities: tuple[float, float]
     bound: float
     variances: tuple[float, float] = (0.0, 0.0)
+    converged: bool = True
+    proved: bool = False
 
     @classmethod
     def of(cls, game: Game, world: Mask) -> "Play":
@@ -81,10 +89,6 @@ class Play:
 
     def is_within(self, gap: float, bound: float) -> bool:
         return bound - self.value <= max(gap * abs(bound), 1e-6) and bound < np.inf
-
-
-class OutOfTime(Exception):
-    """No move was found, or none could be replayed, before the deadline."""
 
 
 def better(best: Play | None, other: Play) -> Play:

@@ -4,13 +4,14 @@ The follower need only do as well as a few reference actions, and those constrai
 objective with multipliers. Each choice of multipliers is one MAP problem, and gives an upper bound.
 """
 
-import time
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from feint.core.errors import FeintError
 from feint.mln.arrays import Floats, Mask
+from feint.mln.deadlines import expired, part_way, report
 from feint.mln.games.game import FOLLOWER, LEADER, Game, OutOfTime, Play, better
 from feint.mln.games.responses import replay
 from feint.mln.network import Infeasible, Network
@@ -30,22 +31,25 @@ def solve_by_relaxation(
     if first is None:
         with suppress(Infeasible):
             best, response = replay(game, np.zeros(game.network.atoms, bool), deadline)
-    while best is None or (time.monotonic() < deadline and not best.is_within(gap, bound)):
-        now = time.monotonic()
-        found = best_world(relaxation.network(multipliers), now + (deadline - now) / 4, gap / 2)
-        if found.penalty == np.inf:
-            raise OutOfTime
-        bound = min(bound, game.slack * multipliers.sum() - found.bound)
-        play, latest = replay(game, found.world, deadline)
-        best = better(best, play)
-        worlds.append(found.world)
-        multipliers, floor = relaxation.best_multipliers(worlds)
-        rounds += 1
-        if bound - floor <= max(gap * abs(bound), 1e-6) or rounds >= _ROUNDS_EACH_REFERENCE:
-            offers = [latest] if response is None else [response, latest]
-            if len(multipliers) >= most or not any(map(relaxation.add, offers)):
+    with suppress(OutOfTime):
+        while best is None or not (expired(deadline) or best.is_within(gap, bound)):
+            report("playing", f"{len(worlds)} moves replayed")
+            found = best_world(relaxation.network(multipliers), part_way(deadline, 0.25), gap / 2)
+            if found.penalty == np.inf:
                 break
-            multipliers, response, rounds = relaxation.best_multipliers(worlds)[0], None, 0
+            bound = min(bound, game.slack * multipliers.sum() - found.bound)
+            play, latest = replay(game, found.world, deadline)
+            best = better(best, play)
+            worlds.append(found.world)
+            multipliers, floor = relaxation.best_multipliers(worlds)
+            rounds += 1
+            if bound - floor <= max(gap * abs(bound), 1e-6) or rounds >= _ROUNDS_EACH_REFERENCE:
+                offers = [latest] if response is None else [response, latest]
+                if len(multipliers) >= most or not any(map(relaxation.add, offers)):
+                    break
+                multipliers, response, rounds = relaxation.best_multipliers(worlds)[0], None, 0
+    if best is None:
+        raise OutOfTime
     return replace(best, bound=max(bound, best.value))
 
 
@@ -103,5 +107,6 @@ class _Relaxation:
             [-game.utility(LEADER, world) for world in worlds],
             bounds=[(0, _GREATEST_MULTIPLIER)] * count + [(None, None)],
         )
-        assert found.x is not None
+        if not found.success or found.x is None:
+            raise FeintError(f"HiGHS found no multipliers: {found.message}")
         return found.x[:count], float(found.x[count])

@@ -84,8 +84,7 @@ class Master:
         )
 
     def set_aside(self, world: Mask) -> None:
-        atoms = np.flatnonzero(self._game.owner == LEADER)
-        self.model.at_most(len(atoms) - 1, total(tuple((2 * atoms + world[atoms]).tolist())))
+        self.model.exclude(np.flatnonzero(self._game.owner == LEADER), world)
 
     def _is_strained(self, atom: int, values: Deviation) -> bool:
         return any(

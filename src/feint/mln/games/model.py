@@ -9,13 +9,15 @@ from scipy import sparse
 
 from feint.mln.arrays import Ints, Mask
 from feint.mln.network import Matrix, Network
-from feint.mln.solvers.milp import Outcome, minimise
+from feint.mln.solvers.highs import LinearProgram, Outcome, minimise
 
 Term = tuple[int, ...]
 """Literals, in order. Variables beyond the atoms have literals too."""
 Polynomial = dict[Term, float]
 
 _MOST_EXPANDED = 3
+_USUAL_ENTRY = 2.0**7
+_MARGIN = 1e-5
 
 
 def listed(lists: Matrix) -> list[Term]:
@@ -86,10 +88,14 @@ class Model:
         columns = {self._column(term, factor > 0): factor for term, factor in poly.items() if term}
         self._row(columns, limit - poly.get((), 0))
 
+    def exclude(self, atoms: Ints, world: Mask) -> None:
+        """These atoms may not all be as they are in the world."""
+        self.at_most(len(atoms) - 1, total(tuple((2 * atoms + world[atoms]).tolist())))
+
     def maximise(
         self,
         poly: Polynomial,
-        seconds: float,
+        deadline: float,
         gap: float = 0.0,
         start: Mask | None = None,
         relaxed: bool = False,
@@ -103,9 +109,21 @@ class Model:
         table = sparse.csr_array(
             (values, (rows, columns)), (len(self._limits), len(costs)), dtype=float
         )
-        limits = np.full(len(self._limits), -np.inf), np.array(self._limits, float)
-        whole = np.array(self._whole) & (not relaxed)
-        found = minimise(costs, -poly.get((), 0), table, limits, whole, seconds, gap, start, fixed)
+        # HiGHS can cut off a solution that only just keeps a row of large entries. Every answer
+        # is replayed, so letting a few more in is safe.
+        largest = np.zeros(len(self._limits))
+        np.maximum.at(largest, np.array(rows, int), np.abs(values))
+        margins = np.where(largest > _USUAL_ENTRY, _MARGIN * largest, 0)
+        program = LinearProgram(
+            costs,
+            -poly.get((), 0),
+            table,
+            least=np.full(len(self._limits), -np.inf),
+            most=np.array(self._limits, float) + margins,
+            whole=np.array(self._whole) & (not relaxed),
+        )
+        options = {"solver": "ipm", "run_crossover": "off"} if relaxed else {}
+        found = minimise(program, deadline, gap, start, fixed, options)
         return Outcome(None if found.values is None else found.values[: self._atoms], -found.bound)
 
     def _shortened(self, poly: Polynomial) -> Polynomial:

@@ -43,6 +43,8 @@ def ground_game(
     # Atoms that stand for parts of formulas follow from the others, so the last to move sets them.
     if (defined | (owner != CHANCE)).all():
         owner[defined] = FOLLOWER if len(sides) > 1 else LEADER
+    if (owner == CHANCE).any():
+        network = replace(network, arguments=knowledge.arguments(ids))
     return ids, Game(network, owner, role), grounder
 
 
@@ -51,6 +53,7 @@ def utility_rules(rules: Sequence[Rule]) -> list[Rule]:
     return [
         replace(
             rule,
+            scale=rule.utility_scale,
             instances=[
                 Instance(each.constants, each.utility, each.place) for each in rule.instances
             ],

@@ -7,13 +7,15 @@ import numpy as np
 
 from feint.core.errors import InputError
 from feint.mln.arrays import Floats, Ints, Mask
+from feint.mln.deadlines import report
 from feint.mln.evidence import TRUE, UNKNOWN
 from feint.mln.grounding.knowledge import Knowledge
 from feint.mln.grounding.normal import Literal, Normaliser, Pattern
 from feint.mln.grounding.sql import Database, Query
-from feint.mln.logic import Atom, Not, Test, free_variables, walk
+from feint.mln.logic import Atom, Not, Test, free_variables, predicates_in
 from feint.mln.network import Counts, Network, entry_rows, matrix
 from feint.mln.program import Rule
+from feint.mln.solvers.scaling import LARGEST_COST
 from feint.mln.syntax.printing import instance_text
 from feint.mln.syntax.typing import disjuncts
 
@@ -22,6 +24,7 @@ MOST_BINDINGS = 5e9
 # Past these sizes a rule is ground only where a world violates it. Hard rules rarely bind.
 LAZY_HARD, LAZY_SOFT = 20_000, 500_000
 _VIOLATIONS_AT_ONCE = 1_000_000
+_MOST_COST = 1e150
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ class _Lists:
 
 
 class Grounder:
-    """Grounds expanded rules. Origins number their instances in order, and then the `!` marks.
+    """Grounds expanded rules.
+
+    Origins number the rules' instances in order. Then come the predicates, each for its `!` mark or
+    its definition.
 
     Args:
         lazy: Whether large rules may wait for `add_violated`.
@@ -63,24 +69,26 @@ class Grounder:
         self._terms: list[_Lists] = []
         self._counts: list[_Lists] = []
         self._waiting: list[tuple[Pattern, int, set[bytes]]] = []
+        self._defining_rule: dict[int, int] = {}
         self._firsts = np.cumsum([0, *(len(rule.instances) for rule in rules)])
 
         normaliser, queries = Normaliser(knowledge.predicates, knowledge.domains), []
         for rule, first in zip(rules, self._firsts, strict=False):
-            mentioned = (node.predicate for node in walk(rule.formula) if isinstance(node, Atom))
-            if about is not None and not set(about).intersection(mentioned):
+            if about is not None and predicates_in(rule.formula).isdisjoint(about):
                 continue
+            report("grounding")
             if rule.count and rule.instances:
                 self._add_count(rule, first)
             elif any(each.weight for each in rule.instances) or (by_instance and rule.instances):
                 for pattern in list(normaliser.patterns(rule)):
                     query = Query(self._database, knowledge, pattern)
+                    origin = self._origin(pattern, first)
                     size = query.size()
                     if lazy and self._can_wait(pattern, query, size):
-                        self._waiting.append((pattern, first, set()))
+                        self._waiting.append((pattern, origin, set()))
                     elif size:
                         self._check_fits(pattern, query, size)
-                        queries.append((pattern, first, query))
+                        queries.append((pattern, origin, query))
         for pattern, first, query in queries:
             self._terms.append(_Lists.of(*self._ground(pattern, first, query)))
         self._add_blocks()
@@ -130,7 +138,20 @@ class Grounder:
             count, cost = count + int(new.sum()), cost + float(costs[new].sum())
         return count, cost
 
+    def heads(self, ids: Ints, network: Network) -> Ints:
+        """[terms] The atom that each defines, or -1."""
+        heads = np.full(len(network.cost), -1)
+        tables = list(self._knowledge.tables.values())
+        for origin in self._defining_rule:
+            rows = np.flatnonzero(network.origin == origin)
+            terms = network.terms[rows]
+            atoms = terms.indices // 2
+            own = tables[origin - self._firsts[-1]].holds(ids[atoms])
+            heads[rows[entry_rows(terms)[own]]] = atoms[own]
+        return heads
+
     def describe(self, origin: int) -> str:
+        origin = self._defining_rule.get(origin, origin)
         if origin >= self._firsts[-1]:
             name = list(self._knowledge.tables)[origin - self._firsts[-1]]
             return f"the declaration of {name}, which takes one value"
@@ -138,6 +159,14 @@ class Grounder:
         rule = self._rules[number]
         instance = rule.instances[origin - self._firsts[number]]
         return f"{instance.place}: {instance_text(rule, instance, self._knowledge.dialect)}"
+
+    def _origin(self, pattern: Pattern, first: int) -> int:
+        """That of the first instance of the pattern, which comes from the rule at `first`."""
+        if pattern.rule.defines is None:
+            return first
+        origin = int(self._firsts[-1]) + list(self._knowledge.tables).index(pattern.rule.defines)
+        self._defining_rule[origin] = first
+        return origin
 
     def _can_wait(self, pattern: Pattern, query: Query, size: float) -> bool:
         """Terms may be left out only if they never pay, and an empty world escapes them."""
@@ -174,14 +203,21 @@ class Grounder:
         self, pattern: Pattern, first: int, query: Query, limit: int | None = None
     ) -> tuple[Ints, Ints, Floats]:
         """A table of literals, with each row's origin and cost. Equal rows are added up."""
+        report("grounding", pattern.rule.place)
         instance = "r.instance" if self._by_instance else "min(r.instance)"
         weight = query.scale if self._by_instance else f"r.weight * {query.scale}"
+        atoms_sql = [sql for _, sql in query.open + query.spread]
+        # The last column keeps huge weights from swallowing the others in a sum.
         found = query.select(
-            [*(sql for _, sql in query.open + query.spread), instance, f"sum({weight})::DOUBLE"],
+            [*atoms_sql, instance, f"sum({weight})::DOUBLE", f"abs({weight}) > {LARGEST_COST}"],
             "GROUP BY ALL HAVING count(*) > 0 ORDER BY ALL" + (f" LIMIT {limit}" if limit else ""),
         )
-        *ids, origin, cost = (np.asarray(column) for column in found.values())
+        *ids, origin, cost, _ = (np.asarray(column) for column in found.values())
         cost = cost * pattern.factor * query.multiplicity
+        if not (np.abs(cost) < _MOST_COST).all():
+            raise InputError(
+                f"{pattern.rule.place}: its weights add up to more than {_MOST_COST:g}"
+            )
         columns: list[Ints] = [np.zeros((len(cost), 0), np.int64)]
         alive = cost != 0
         for (literal, _), column in zip(query.open + query.spread, ids, strict=True):

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from feint.core.errors import InputError
-from feint.mln.arrays import Ints, Mask, lookup
+from feint.mln.arrays import Ints, Mask, lookup, starts
 from feint.mln.evidence import FALSE, TRUE, UNKNOWN, Evidence, Facts
 from feint.mln.logic import NUMERIC_TYPES, Atom, Constant, Variable
+from feint.mln.network import Arguments
 from feint.mln.program import Predicate, Program
 
 MOST_ATOMS = 50_000_000
@@ -18,7 +19,11 @@ MOST_ATOMS = 50_000_000
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """One predicate's atoms, numbered from `offset`. Those not in `ids` have the default state."""
+    """One predicate's atoms, numbered from `offset`. Those not in `ids` have the default state.
+
+    Attributes:
+        ruled_out: The sorted atoms that are false only because another of their block is true.
+    """
 
     predicate: Predicate
     offset: int
@@ -26,6 +31,7 @@ class Table:
     ids: Ints
     states: Ints
     default: int
+    ruled_out: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @property
     def size(self) -> int:
@@ -87,10 +93,14 @@ class Table:
     def closed(self) -> "Table":
         """With every atom false that is not known to be true."""
         true = self.states == TRUE
-        return replace(self, ids=self.ids[true], states=self.states[true], default=FALSE)
+        return Table(
+            self.predicate, self.offset, self.sizes, self.ids[true], self.states[true], FALSE
+        )
 
     def forgotten(self) -> "Table":
-        return replace(self, ids=self.ids[:0], states=self.states[:0], default=UNKNOWN)
+        return Table(
+            self.predicate, self.offset, self.sizes, self.ids[:0], self.states[:0], UNKNOWN
+        )
 
 
 class Knowledge:
@@ -157,6 +167,25 @@ class Knowledge:
         pairs = zip(table.predicate.types, table.codes(ids), strict=True)
         return [list(map(self.domains[kind].__getitem__, codes.tolist())) for kind, codes in pairs]
 
+    def is_ruled_out(self, ids: Ints) -> Mask:
+        return np.isin(ids, np.concatenate([ids[:0], *(t.ruled_out for t in self.tables.values())]))
+
+    def arguments(self, ids: Ints) -> Arguments:
+        """Of these sorted atoms."""
+        sizes = [len(names) for names in self.domains.values()]
+        firsts = dict(zip(self.domains, starts(np.array(sizes, np.int64)), strict=True))
+        places = max((len(table.sizes) for table in self.tables.values()), default=0)
+        constants = np.full((len(ids), places), -1)
+        strides = np.zeros((len(ids), places), np.int64)
+        for table in self.tables.values():
+            own = table.holds(ids)
+            for place, codes in enumerate(table.codes(ids[own]) if own.any() else ()):
+                constants[own, place] = firsts[table.predicate.types[place]] + codes
+                strides[own, place] = table.strides[place]
+        types = np.repeat(np.array([*firsts.values()], np.int64), sizes)
+        span = sum(table.size for table in self.tables.values())
+        return Arguments(span, ids, constants, strides, types)
+
     def matching(self, atom: Atom) -> Ints:
         """The ids of an atom's groundings."""
         table, axes = self.table(atom.predicate), dict[Variable, list[int]]()
@@ -203,16 +232,18 @@ class Knowledge:
             siblings = table.block_of(ids[true])[:, None] + table.grid(
                 [i] for i in predicate.exclusive
             )
-            table = table.stating(siblings.ravel(), FALSE).stating(ids[true], TRUE)
+            ruled_out = np.setdiff1d(siblings, ids[states != UNKNOWN])
+            table = replace(table.stating(ruled_out, FALSE), ruled_out=ruled_out)
         return table
 
 
 def number(constant: str) -> float:
-    """NaN if it is none."""
+    """NaN unless it is a finite one."""
     try:
-        return float(constant)
+        value = float(constant)
     except ValueError:
         return math.nan
+    return value if math.isfinite(value) else math.nan
 
 
 def _check_numbers(predicate: Predicate, parts: list[Facts]) -> None:

@@ -95,7 +95,10 @@ class Normaliser:
         self._predicates[atom.predicate] = Predicate(
             atom.predicate, tuple(v.type for v in variables)
         )
-        return atom, Rule(Joined("<=>", (atom, formula)), instances=[Instance((), HARD, place)])
+        instances = [Instance((), HARD, place)]
+        return atom, Rule(
+            Joined("<=>", (atom, formula)), instances=instances, defines=atom.predicate
+        )
 
     def split(self, rule: Rule) -> list[Rule]:
         """Alchemy's reading: an even share of the weight for each clause, and one for all units."""

@@ -11,6 +11,7 @@ import duckdb
 import numpy as np
 
 from feint.mln.builtins import Kind, builtin
+from feint.mln.deadlines import cancelled_by
 from feint.mln.evidence import FALSE, TRUE, UNKNOWN
 from feint.mln.grounding.knowledge import Knowledge, Table, number
 from feint.mln.grounding.normal import Literal, Pattern
@@ -40,7 +41,8 @@ class Database:
         return self
 
     def columns(self, sql: str) -> Columns:
-        return self._connection.execute(sql).fetchnumpy()
+        with cancelled_by(self._connection.interrupt):
+            return self._connection.execute(sql).fetchnumpy()
 
 
 class Query:
@@ -237,9 +239,7 @@ class Query:
         if isinstance(term, Constant):
             if kind != "number":
                 return "'" + term.text.replace("'", "''") + "'"
-            return (
-                f"'{number(term.text)!r}'::DOUBLE" if math.isfinite(number(term.text)) else "NULL"
-            )
+            return "NULL" if math.isnan(number(term.text)) else f"'{number(term.text)!r}'::DOUBLE"
         if isinstance(term, Variable):
             return self._spelling(term, kind)
         known = builtin(term.name, len(term.args))
@@ -256,13 +256,10 @@ class Query:
             ):
                 return known.sql.format(self.code(left), self.code(right))
         sql = known.sql.format(*map(self._value, term.args, kinds))
-        return (
-            f"try_cast({sql} AS DOUBLE)"
-            if kind == "number" != known.gives
-            else f"try({sql})"
-            if known.gives == "number"
-            else sql
-        )
+        if "number" not in (kind, known.gives):
+            return sql
+        # DuckDB sorts NaN above every number. NULL makes every comparison fail, as it should.
+        return f"list_filter([try(({sql})::DOUBLE)], lambda x: isfinite(x))[1]"
 
     def _spelling(self, variable: Variable, kind: Kind) -> str:
         """SQL for a variable's constant itself, as a number or as text."""
@@ -283,7 +280,7 @@ class Query:
         alias = f"s{len(self._domains)}"
         self._domains.append(f"{name} {alias}")
         self._where.append(f"{alias}.code = {code}")
-        return f"{alias}.value" if as_number else f"{alias}.value::VARCHAR"
+        return f"nullif({alias}.value, 'nan')" if as_number else f"{alias}.value::VARCHAR"
 
 
 def _is_numeric(term: Term) -> bool:

@@ -1,20 +1,23 @@
 """Training databases as ground networks, with the truth of their atoms."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from feint.core.errors import InputError
 from feint.mln.arrays import Ints
 from feint.mln.evidence import UNKNOWN, Evidence
+from feint.mln.grounding.definitions import with_definitions_kept
 from feint.mln.grounding.grounder import Grounder
 from feint.mln.grounding.knowledge import Knowledge, Table
 from feint.mln.grounding.sql import Database
 from feint.mln.inference import conflicting_rules
 from feint.mln.learning.adversary import Adversary
 from feint.mln.learning.likelihoods import Example
+from feint.mln.learning.scoring import hidden_predicates
 from feint.mln.learning.violations import Exposed
-from feint.mln.network import OPEN, Infeasible, Network
+from feint.mln.network import OPEN, Infeasible
 from feint.mln.program import Program
 from feint.mln.results import conflict_message
 
@@ -29,18 +32,12 @@ def likelihood_examples(
 ) -> Iterator[Example]:
     """The targets' network given the evidence, or with `pseudo` each one's given the rest."""
     unknown = set(targets) if missing else set()
-    if program.dialect.family == "tuffy" and not pseudo:
-        unknown |= {p.name for p in program.predicates.values() if not p.closed} - set(targets)
+    if not pseudo:
+        unknown |= hidden_predicates(program, targets)
     truth = _truth(program, world, unknown, missing)
     for group in [[name] for name in targets] if pseudo else [targets]:
         opened = {name: truth.tables[name].forgotten() for name in group}
-        _, network, values = _grounded(program, truth, opened, [*group, *unknown], database)
-        if pseudo and (values == OPEN).any():
-            raise InputError(
-                "pseudo-likelihood cannot weigh an EXIST over more than a clause; "
-                "use conditional likelihood (-d)"
-            )
-        yield Example(network, values)
+        yield _grounded(program, truth, opened, [*group, *unknown], database)[1]
 
 
 def exposed_example(
@@ -50,7 +47,8 @@ def exposed_example(
     truth = _truth(program, world, set(), False)
     opened = {name: truth.tables[name].forgotten() for name in targets}
     opened |= {name: adversary.opened(truth, name) for name in adversary.predicates}
-    ids, network, values = _grounded(program, truth, opened, opened, database, adversary)
+    ids, example = _grounded(program, truth, opened, opened, database, adversary)
+    network, values = replace(example.network, arguments=None), example.values
     labels, scored, shared = (np.zeros(len(ids), bool) for _ in range(3))
     groups, budgets = np.full(len(ids), -1), [np.zeros(0, int)]
     for name, table in opened.items():
@@ -83,8 +81,8 @@ def _grounded(
     about: Collection[str],
     database: Database,
     adversary: Adversary | None = None,
-) -> tuple[Ints, Network, Ints]:
-    """The atoms' ids, their network, and their true values."""
+) -> tuple[Ints, Example]:
+    """The atoms' ids, and their network with its truth."""
     knowledge = truth.with_tables(opened)
     grounder = Grounder(knowledge, program.rules, by_instance=True, database=database, about=about)
     ids, network = grounder.network()
@@ -96,11 +94,16 @@ def _grounded(
         if adversary and name not in adversary.predicates:  # A fake has no true label.
             states[np.any(adversary.about_fakes(truth, table, ids[own]), 0)] = UNKNOWN
         values[own] = np.where(states == UNKNOWN, OPEN, states)
+    heads = grounder.heads(ids, network)
+    whole = values
+    if np.isin(np.flatnonzero(values == OPEN), heads).all():
+        whole = with_definitions_kept(network, heads, values == 1).astype(int)
     try:
-        network.given(values)
+        network.given(whole)
     except Infeasible:
         message = conflict_message(conflicting_rules(grounder, values))
         raise InputError(
             message.replace("infeasible: given the evidence", "in the training data")
         ) from None
-    return ids, network, values
+    network = replace(network, arguments=knowledge.arguments(ids))
+    return ids, Example(network, values, heads)

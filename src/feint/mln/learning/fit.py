@@ -1,52 +1,92 @@
-"""Minimising a loss under a Gaussian prior."""
+"""Minimising an exact loss under a Gaussian prior."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from feint.mln.arrays import Floats, Mask
+from feint.mln.deadlines import OutOfTime, expired, report
 
-_RATE, _SAMPLED_STEPS = 0.25, 4
+# On weights that are scaled to a curvature of about 1.
+_GRADIENT_SOUGHT = 1e-7
+_GRADIENT_ACCEPTED = 1e-3
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`fault` says why the weights may not be the best. They are never worse than the start."""
+
+    weights: Floats
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    """
+    Attributes:
+        start, free, mean: [weights] Where to begin, which may change, and the prior's mean.
+        on_progress: Receives each set of weights that is better than the last.
+    """
+
+    start: Floats
+    free: Mask
+    mean: Floats
+    deviation: float
+    iterations: int
+    deadline: float
+    gap: float
+    seed: int
+    on_progress: Callable[[Floats], None] = lambda _: None
+
+    def with_free(self, values: Floats) -> Floats:
+        weights = self.start.copy()
+        weights[self.free] = values
+        return weights
+
+    def cut_short(self) -> str:
+        if expired(self.deadline):
+            return "time ran out"
+        return f"{self.iterations:,} iterations were not enough"
 
 
 class Likelihood(Protocol):
-    exact: bool
+    def curvatures(self) -> Floats: ...
 
-    def loss(self, weights: Floats) -> tuple[float, Floats]: ...
+    def loss(self, weights: Floats, deadline: float) -> tuple[float, Floats]: ...
 
 
-def fit(
-    likelihood: Likelihood,
-    start: Floats,
-    free: Mask,
-    mean: Floats,
-    deviation: float,
-    iterations: int,
-) -> Floats:
-    """By L-BFGS if gradients are exact. Otherwise by Adam, averaged over the second half."""
-    weights = start.copy()
+def fit_exactly(likelihood: Likelihood, task: Task) -> Fit:
+    """By L-BFGS."""
+    from scipy.optimize import minimize  # Slow to import, and inference does not need it.
 
-    def loss(values: Floats) -> tuple[float, Floats]:
-        weights[free] = values
-        value, gradient = likelihood.loss(weights)
-        away = (values - mean[free]) / deviation
-        return value + float(away @ away) / 2, gradient[free] + away / deviation
+    free = task.free
+    scales = np.sqrt(likelihood.curvatures()[free] + task.deviation**-2)
+    scales[scales == 0] = 1
+    best, lowest, steepness = task.start, np.inf, np.inf
 
-    if not free.any():
-        return weights
-    if likelihood.exact:
-        from scipy.optimize import minimize  # Slow to import, and inference does not need it.
+    def loss(steps: Floats) -> tuple[float, Floats]:
+        nonlocal best, lowest, steepness
+        if expired(task.deadline):
+            raise OutOfTime
+        weights = task.with_free(task.start[free] + steps / scales)
+        value, gradient = likelihood.loss(weights, task.deadline)
+        away = (weights - task.mean)[free] / task.deviation
+        value += float(away @ away) / 2
+        gradient = (gradient[free] + away / task.deviation) / scales
+        if value < lowest:
+            best, lowest, steepness = weights, value, np.abs(gradient).max()
+            task.on_progress(best)
+            report("learning", f"loss {value:.6g}")
+        return value, gradient
 
-        options: Any = {"maxiter": iterations, "ftol": 1e-13, "gtol": 1e-7}
-        weights[free] = minimize(loss, start[free], jac=True, method="L-BFGS-B", options=options).x
-        return weights
-    values, steps = start[free], _SAMPLED_STEPS * iterations
-    direction, size, total = (np.zeros_like(values) for _ in range(3))
-    for step in range(1, steps + 1):
-        gradient = loss(values)[1]
-        direction, size = 0.7 * direction + 0.3 * gradient, 0.97 * size + 0.03 * gradient**2
-        pace = _RATE * (1 - step / (steps + 1)) ** 2 / (np.sqrt(size / (1 - 0.97**step)) + 1e-9)
-        values = values - pace * direction
-        total += values * (step > steps // 2)
-    weights[free] = total / (steps - steps // 2)
-    return weights
+    options: Any = {"maxiter": task.iterations, "ftol": 1e-13, "gtol": _GRADIENT_SOUGHT}
+    stalled = False
+    with suppress(OutOfTime):
+        found = minimize(loss, np.zeros(free.sum()), jac=True, method="L-BFGS-B", options=options)
+        stalled = found.nit < task.iterations
+    if steepness <= _GRADIENT_ACCEPTED:
+        return Fit(best)
+    return Fit(best, "rounding errors stopped the optimiser" if stalled else task.cut_short())

@@ -1,12 +1,14 @@
 """Max-margin learning by cutting planes."""
 
-import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from feint.mln.arrays import Floats, Mask
+from feint.mln.arrays import Floats
+from feint.mln.deadlines import OutOfTime, report
+from feint.mln.learning.fit import Fit, Task
 from feint.mln.learning.violations import Violations
 
 # Constraints are sought this far from the best weights towards the new ones, which stops zigzags.
@@ -14,36 +16,30 @@ _REACH = 0.15
 _IDLE_ROUNDS = 20
 
 
-def widest_margin(
-    examples: Sequence[Violations],
-    start: Floats,
-    free: Mask,
-    mean: Floats,
-    deviation: float,
-    iterations: int,
-    gap: float,
-) -> Floats:
+def widest_margin(examples: Sequence[Violations], task: Task) -> Fit:
     """Minimise |w - mean|² / 2 deviation² plus each example's greatest violation."""
-    centre, free = np.append(np.where(free, mean, start), 1), np.append(free, False)
-    best = proposal = np.zeros(free.sum())  # In deviations from the mean.
+    centre = np.append(np.where(task.free, task.mean, task.start), 1)
+    free = np.append(task.free, False)
+    deviation = task.deviation
+    # Points are in deviations from the mean.
+    best: Floats = (task.start - task.mean)[task.free] / deviation
+    proposal = best
+    best_weights = task.start
     lowest, bound, planes = np.inf, 0.0, _Planes(len(best))
-    for _ in range(iterations):
-        point, weights = best + _REACH * (proposal - best), centre.copy()
-        weights[free] += deviation * point
-        row = np.sum([example.worst(weights) for example in examples], 0)
-        if (value := point @ point / 2 + row @ weights) < lowest:
-            best, lowest = point, value
-        proposal, floor = planes.with_one_more(deviation * row[free], row @ centre)
-        if lowest - (bound := max(bound, floor)) <= gap * lowest + 1e-9:
-            break
-    else:
-        warnings.warn(
-            f"after {iterations} iterations the margin objective may be {1 - bound / lowest:.1%} "
-            "above its least; allow more",
-            stacklevel=3,
-        )
-    centre[free] += deviation * best
-    return centre[:-1]
+    with suppress(OutOfTime):
+        for _ in range(task.iterations):
+            point, weights = best + _REACH * (proposal - best), centre.copy()
+            weights[free] += deviation * point
+            row = np.sum([example.worst(weights, task.deadline) for example in examples], 0)
+            if (value := point @ point / 2 + row @ weights) < lowest:
+                best, best_weights, lowest = point, weights[:-1], value
+                task.on_progress(best_weights)
+            proposal, floor = planes.with_one_more(deviation * row[free], row @ centre)
+            if lowest - (bound := max(bound, floor)) <= task.gap * lowest + 1e-9:
+                return Fit(best_weights)
+            report("learning", f"objective {lowest:.6g}, bound {bound:.6g}")
+    excess = f"the margin objective may be {1 - bound / lowest:.1%} above its least"
+    return Fit(best_weights, f"{task.cut_short()}, and {excess}")
 
 
 class _Planes:

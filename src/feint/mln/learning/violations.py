@@ -10,6 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from feint.mln.arrays import Floats, Ints, Mask, sums, unroll
+from feint.mln.deadlines import OutOfTime, expired
+from feint.mln.learning.likelihoods import weighted
 from feint.mln.network import OPEN, Counts, Matrix, Network, entry_rows, matrix
 from feint.mln.solvers.best import best_world
 
@@ -56,11 +58,10 @@ class Violations:
             np.where(private, values, OPEN)
         )
 
-    def worst(self, weights: Floats) -> Floats:
-        """The row whose product with the weights is the greatest violation."""
+    def worst(self, weights: Floats, deadline: float = np.inf) -> Floats:
+        """The row whose product with the weights is the greatest violation. Raises `OutOfTime`."""
         network, soft = self._network, ~self._network.hard
-        cost = network.cost.copy()
-        cost[soft] *= weights[network.origin[soft]]
+        cost = weighted(network, weights).cost
         changes, (atoms, extra) = self._flips.priced(weights)
         units = matrix(np.arange(len(atoms)), 2 * self._place[atoms] + 1, len(atoms), network.atoms)
         priced = replace(
@@ -69,7 +70,10 @@ class Violations:
             cost=np.append(cost, extra),
             origin=np.append(network.origin, 0 * atoms),
         )
-        world = best_world(priced).world
+        found = best_world(priced, deadline)
+        if expired(deadline):
+            raise OutOfTime
+        world = found.world
         paid = soft & network.holding(world)
         features = sums(network.origin[paid], network.cost[paid], self._size)
         return -features - self._flips.features(changes, world[self._place[atoms]])

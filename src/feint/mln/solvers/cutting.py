@@ -1,13 +1,18 @@
 """Cutting planes: solve what is ground, ground what that world violates, and repeat."""
 
-import time
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from feint.mln.arrays import Ints
+from feint.mln.deadlines import expired, part_way, report, seconds_left
 from feint.mln.grounding.grounder import Grounder
 from feint.mln.solvers.best import best_world
+from feint.mln.solvers.scaling import TOLERANCE
+
+_SECONDS_FOR_A_ROUND = 1.0
 
 
 @dataclass(frozen=True)
@@ -15,38 +20,39 @@ class Search:
     true_ids: Ints
     penalty: float
     bound: float
+    proved: bool
 
 
-def search(grounder: Grounder, deadline: float, gap: float, seed: int) -> Search:
+def search(
+    grounder: Grounder, deadline: float, gap: float, seed: int, on_round: Callable[[Search], None]
+) -> Search:
     """Terms that wait can only add cost, so each round's bound holds for the whole network."""
-    best, bound, exact = (
-        Search(np.zeros(0, np.int64), np.inf, -np.inf),
-        -np.inf,
-        not grounder.is_lazy,
-    )
+    best = Search(np.zeros(0, np.int64), math.inf, -math.inf, proved=False)
+    # Rounds without the integer program come first, as they find most violations cheaply.
+    share = 0.0 if grounder.is_lazy else 1.0
     while True:
-        start, (ids, network) = time.monotonic(), grounder.network()
-        # Rounds without the integer program come first, as they find most violations cheaply.
-        share = 1 if not grounder.is_lazy else 0.5 if exact else 0
-        solution = best_world(
-            network, start + share * (deadline - start) if share else start, gap, seed
-        )
+        ids, network = grounder.network()
+        report("searching", f"penalty {best.penalty:.6g}" if best.penalty < math.inf else "")
+        round_deadline = part_way(deadline, share)
+        solution = best_world(network, round_deadline, gap, seed)
         added, cost = grounder.add_violated(ids[solution.world])
-        bound = max(bound, solution.bound)
+        bound = max(best.bound, solution.bound)
+        if solution.proved and not cost:
+            return Search(ids[solution.world], solution.penalty, solution.penalty, proved=True)
         if solution.penalty + cost < best.penalty:
-            best = Search(ids[solution.world], solution.penalty + cost, bound)
-        is_proved = best.penalty < np.inf and best.penalty - bound <= max(
-            gap * abs(best.penalty), 1e-6
-        )
-        if is_proved or not grounder.is_lazy or time.monotonic() > deadline:
-            return Search(best.true_ids, best.penalty, min(bound, best.penalty))
-        if (
-            exact
-            and not added
-            and (
-                deadline - time.monotonic() < 1
-                or solution.penalty - solution.bound <= gap * abs(solution.penalty) + 1e-6
-            )
-        ):
-            return Search(best.true_ids, best.penalty, min(bound, best.penalty))
-        exact |= not added
+            best = Search(ids[solution.world], solution.penalty + cost, bound, proved=False)
+        best = replace(best, bound=min(bound, best.penalty))
+        if best.penalty < math.inf:
+            slack = best.penalty - best.bound + math.ulp(best.penalty)
+            if cost and slack <= min(solution.tolerance, TOLERANCE * cost):
+                return replace(best, bound=best.penalty, proved=True)
+            if slack <= gap * abs(best.penalty):
+                return best
+            on_round(best)
+        if not grounder.is_lazy or expired(deadline):
+            return best
+        if not added:
+            had_time = not expired(round_deadline)
+            if share and (had_time or seconds_left(deadline) < _SECONDS_FOR_A_ROUND):
+                return best
+            share = 0.5

@@ -1,135 +1,181 @@
-"""Exact marginals of one component, by variable elimination and a pass back."""
+"""Exact marginals, by variable elimination and a pass back.
 
-import heapq
+Cliques of one shape whose messages are ready together form a stage, and share one array with a last
+axis for them. So thousands of small components take as many array operations as one does.
+Fields, the rows' tables and messages all lie in one flat array, in that order.
+"""
+
 import math
 from collections import defaultdict
-from functools import reduce
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from feint.mln.arrays import Floats, Ints, starts
+from feint.mln.arrays import Floats, Ints, distinct_rows, grouped, starts
+from feint.mln.deadlines import OutOfTime, expired
 from feint.mln.network import Infeasible
 from feint.mln.solvers.factors import Factors
+from feint.mln.solvers.ordering import Plan, Scope
 
-MOST_CELLS = 2**24
-_WIDEST = 22
-
-Scope = tuple[int, ...]
+Shape = tuple[int, ...]
 
 
-def cliques(factors: Factors, scopes: set[Scope], most_cells: int) -> dict[int, Scope] | None:
-    """Each variable with those it is tied to when its turn comes, or `None` if that is too much.
+class _Inputs:
+    """Tables that enter a stage's cliques on the same axes.
 
-    Variables go by fewest neighbours, and each clique lists its own in that order.
+    Args:
+        entries: For each table, its clique's place in the stage and its first cell, by place.
     """
-    around: dict[int, set[int]] = defaultdict(set)
-    for scope in scopes:
-        if len(scope) > _WIDEST:
-            return None
-        for variable in scope:
-            around[variable].update(scope)
-    queue, order, cells = (
-        [(len(others), v) for v, others in around.items()],
-        dict[int, set[int]](),
-        0,
-    )
-    heapq.heapify(queue)
-    while queue:
-        degree, variable = heapq.heappop(queue)
-        if variable in order or degree != len(around[variable]):
-            continue
-        clique = order[variable] = around[variable]
-        size = math.prod(int(factors.widths[each]) for each in clique)
-        if (cells := cells + max(size - 64, 0)) > most_cells:
-            return None
-        for other in clique - {variable}:
-            around[other] |= clique
-            around[other].discard(variable)
-            heapq.heappush(queue, (len(around[other]), other))
-    turn = {variable: i for i, variable in enumerate(order)}
-    return {
-        variable: tuple(sorted(clique, key=turn.__getitem__)) for variable, clique in order.items()
-    }
+
+    def __init__(self, shape: Shape, axes: Scope, entries: list[tuple[int, int]], count: int):
+        places, self._firsts = np.array(entries).T
+        self._shape = tuple(n if axis in axes else 1 for axis, n in enumerate(shape))
+        self._others = tuple(axis for axis in range(len(shape)) if axis not in axes)
+        self._places = places
+        self._runs = np.flatnonzero(np.diff(places, prepend=-1))
+        self._receivers = slice(None) if len(self._runs) == count else places[self._runs]
+
+    def add_to(self, tables: Floats, energies: Floats) -> None:
+        parts = energies[self._cells()]
+        if len(self._runs) < len(self._places):
+            parts = np.add.reduceat(parts, self._runs, 1)
+        tables[..., self._receivers] += parts.reshape(*self._shape, -1)
+
+    def fill(self, chances: Floats, beliefs: Floats) -> None:
+        marginals = beliefs.sum(self._others).reshape(-1, beliefs.shape[-1])
+        chances[self._cells()] = marginals[:, self._places]
+
+    def _cells(self) -> Ints:
+        """[cells, tables]"""
+        return np.arange(math.prod(self._shape))[:, None] + self._firsts
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """`messages` is [cliques], the first cell of what each passes on."""
+
+    shape: Shape
+    inputs: list[_Inputs]
+    messages: Ints
+
+    def message_cells(self) -> Ints:
+        """[*shape[1:], cliques]"""
+        cells = np.arange(math.prod(self.shape[1:])).reshape(self.shape[1:])
+        return cells[..., None] + self.messages
 
 
 class Elimination:
     """Laid out once, and then run for any costs.
 
-    Args:
-        rows: The rows on several variables, with the variables of each.
+    Attributes:
+        rows: Those on several of the plan's variables.
+        slots: Those of its variables.
     """
 
-    def __init__(self, factors: Factors, rows: dict[int, Scope], order: dict[int, Scope]) -> None:
-        self._factors, self._order = factors, order
-        turn, first_piece = {variable: i for i, variable in enumerate(order)}, starts(factors.spans)
-        self._tables: dict[int, dict[Scope, slice]] = defaultdict(dict)
-        paid, size = [], 0
-        for row, variables in rows.items():
-            axes = sorted(range(len(variables)), key=lambda i: turn[variables[i]])
-            scope = tuple(variables[i] for i in axes)
-            firsts = factors.first_cell[first_piece[row] + np.array(axes)]
-            parts = [
-                factors.cells[first : first + width]
-                for first, width in zip(firsts, self._shape(scope), strict=True)
-            ]
-            totals = reduce(np.add.outer, parts).ravel()
-            if scope not in self._tables[scope[0]]:
-                self._tables[scope[0]][scope] = slice(size, size := size + len(totals))
-            outside = (totals < factors.least[row]) | (totals > factors.most[row])
-            paid.append(self._tables[scope[0]][scope].start + np.flatnonzero(outside))
-        self.rows = np.fromiter(rows, np.int64)
-        cells, bounds = np.concatenate(paid), np.cumsum([0, *map(len, paid)])
-        self._paid = sparse.csr_array((np.ones(len(cells)), cells, bounds), (len(rows), size))
+    def __init__(self, factors: Factors, plan: Plan) -> None:
+        self._factors = factors
+        turn = np.full(len(factors.widths), -1)
+        turn[list(plan.cliques)] = np.arange(len(plan.cliques))
+        self.slots = np.flatnonzero(turn[factors.slot_variable] >= 0)
+        first_slots = np.searchsorted(self.slots, factors.first_slot[list(plan.cliques)]).tolist()
+        self._inbox: dict[int, list[tuple[Scope, int]]] = {
+            variable: [((variable,), first)]
+            for variable, first in zip(plan.cliques, first_slots, strict=True)
+        }
+        self._size = len(self.slots)
+        self._lay_out_rows(turn)
+        self._stages = self._lay_out_stages(plan)
 
-    def run(self, cost: Floats, fields: Floats, slots: Floats, chances: Floats) -> float:
+    def run(
+        self, cost: Floats, fields: Floats, slots: Floats, chances: Floats, deadline: float
+    ) -> float:
         """Fill in `slots` and the rows' `chances`. Returns the log of the partition function."""
-        energies, log_total = self._paid.T @ cost[self.rows], 0.0
-        inbox: dict[int, list[tuple[Scope, Floats]]] = defaultdict(list)
-        given_rest = {}
-        for variable, clique in self._order.items():
-            table = np.zeros(self._shape(clique))
-            own = [(scope, energies[cells]) for scope, cells in self._tables[variable].items()]
-            for scope, part in [
-                ((variable,), fields[self._slots(variable)]),
-                *own,
-                *inbox.pop(variable, ()),
-            ]:
-                table += part.reshape(
-                    [n if v in scope else 1 for v, n in zip(clique, table.shape, strict=True)]
-                )
-            lowest = table.min(0)
+        known = self._paid.shape[1]
+        energies = np.empty(self._size)
+        energies[:known] = self._paid.T @ cost[self.rows]
+        energies[: len(self.slots)] = fields[self.slots]
+        log_total = 0.0
+        conditionals = []
+        for stage in self._stages:
+            if expired(deadline):
+                raise OutOfTime
+            tables = np.zeros((*stage.shape, len(stage.messages)))
+            for inputs in stage.inputs:
+                inputs.add_to(tables, energies)
+            lowest = tables.min(0)
             with np.errstate(invalid="ignore", divide="ignore"):
-                weights = np.exp(np.where(np.isinf(lowest), 0, lowest) - table)
+                weights = np.exp(np.where(np.isinf(lowest), 0, lowest) - tables)
                 total = weights.sum(0)
                 message = lowest - np.log(total)
-            given_rest[variable] = weights / np.maximum(total, 1)
-            if len(clique) > 1:
-                inbox[clique[1]].append((clique[1:], message))
-            else:
-                log_total -= float(message)
+            conditionals.append(weights / np.maximum(total, 1))
+            energies[stage.message_cells()] = message
+            if len(stage.shape) == 1:
+                log_total -= float(message.sum())
         if log_total == -np.inf:
             raise Infeasible
 
-        beliefs, cell_chances = given_rest, np.zeros(len(energies))
-        for variable, clique in reversed(self._order.items()):
-            if len(clique) > 1:
-                beliefs[variable] *= _marginal(
-                    beliefs[clique[1]], self._order[clique[1]], clique[1:]
-                )
-            slots[self._slots(variable)] = _marginal(beliefs[variable], clique, (variable,))
-            for scope, cells in self._tables[variable].items():
-                cell_chances[cells] = _marginal(beliefs[variable], clique, scope).ravel()
-        chances[self.rows] = self._paid @ cell_chances
+        cell_chances = np.ones(self._size)
+        for stage in reversed(self._stages):
+            beliefs = conditionals.pop() * cell_chances[stage.message_cells()]
+            for inputs in stage.inputs:
+                inputs.fill(cell_chances, beliefs)
+        slots[self.slots] = cell_chances[: len(self.slots)]
+        chances[self.rows] = self._paid @ cell_chances[:known]
         return log_total
 
-    def _shape(self, scope: Scope) -> Ints:
-        return self._factors.widths[list(scope)]
+    def _lay_out_rows(self, turn: Ints) -> None:
+        """Rows on the same variables share a table. `_paid` is [rows, cells]."""
+        factors = self._factors
+        first_piece = starts(factors.spans)
+        rows = np.flatnonzero(factors.spans > 1)
+        self.rows = rows = rows[turn[factors.piece_variable[first_piece[rows]]] >= 0]
+        paying_rows, paid_cells = [], []
+        for span in np.unique(factors.spans[rows]):
+            own = np.flatnonzero(factors.spans[rows] == span)
+            pieces = first_piece[rows[own], None] + np.arange(span)
+            by_turn = turn[factors.piece_variable[pieces]].argsort(1)
+            pieces = np.take_along_axis(pieces, by_turn, 1)
+            scopes, scope_of = distinct_rows(factors.piece_variable[pieces])
+            sizes = factors.widths[scopes].prod(1)
+            firsts = self._size + starts(sizes)
+            self._size += int(sizes.sum())
+            for scope, first in zip(scopes.tolist(), firsts.tolist(), strict=True):
+                self._inbox[scope[0]].append((tuple(scope), first))
 
-    def _slots(self, variable: int) -> slice:
-        first = self._factors.first_slot[variable]
-        return slice(first, first + self._factors.widths[variable])
+            shapes, shape_of = distinct_rows(factors.widths[scopes])
+            for shape, alike in zip(shapes, grouped(shape_of[scope_of], len(shapes)), strict=True):
+                totals = np.zeros((len(alike), 1), np.int32)
+                for axis, width in enumerate(shape):
+                    cells = factors.first_cell[pieces[alike, axis], None] + np.arange(width)
+                    totals = totals[:, :, None] + factors.cells[cells][:, None, :]
+                    totals = totals.reshape(len(alike), -1)
+                row, cell = np.nonzero(factors.outside(rows[own[alike], None], totals))
+                paying_rows.append(own[alike[row]])
+                paid_cells.append(firsts[scope_of[alike[row]]] + cell)
+        entries = np.concatenate(paying_rows), np.concatenate(paid_cells)
+        self._paid = sparse.csr_array((np.ones(len(entries[0])), entries), (len(rows), self._size))
 
-
-def _marginal(table: Floats, clique: Scope, scope: Scope) -> Floats:
-    return table.sum(tuple(axis for axis, variable in enumerate(clique) if variable not in scope))
+    def _lay_out_stages(self, plan: Plan) -> list[_Stage]:
+        widths = self._factors.widths.tolist()
+        depth = dict.fromkeys(plan.cliques, 0)
+        messages: dict[tuple[int, Shape], list[int]] = defaultdict(list)
+        entries: dict[tuple[int, Shape], dict[Scope, list[tuple[int, int]]]] = {}
+        for variable, clique in plan.cliques.items():
+            shape = tuple(map(widths.__getitem__, clique))
+            key = depth[variable], shape
+            by_axes = entries.setdefault(key, {})
+            for scope, first in self._inbox.pop(variable):
+                axes = tuple(map(clique.index, scope))
+                by_axes.setdefault(axes, []).append((len(messages[key]), first))
+            messages[key].append(self._size)
+            if len(clique) > 1:
+                self._inbox[clique[1]].append((clique[1:], self._size))
+                depth[clique[1]] = max(depth[clique[1]], depth[variable] + 1)
+            self._size += math.prod(shape[1:])
+        stages = []
+        for key in sorted(messages):
+            shape, count = key[1], len(messages[key])
+            inputs = [_Inputs(shape, axes, each, count) for axes, each in entries[key].items()]
+            stages.append(_Stage(shape, inputs, np.array(messages[key])))
+        return stages

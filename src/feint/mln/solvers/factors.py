@@ -20,7 +20,7 @@ class Factors:
 
     def __init__(self, network: Network) -> None:
         self.network, counts = network, network.counts
-        is_block, owner = _blocks(network)
+        is_block, owner = find_blocks(network)
         blocks, self.variable_of = np.unique(owner, return_inverse=True)
         self.widths = 1 + np.bincount(self.variable_of, minlength=len(blocks))
         self.first_slot, self.slot_variable = starts(self.widths), unroll(self.widths)[0]
@@ -28,9 +28,9 @@ class Factors:
         self.slot_of[np.argsort(self.variable_of, kind="stable")] = np.flatnonzero(
             unroll(self.widths)[1]
         )
-        self._barred = np.zeros(len(self.slot_variable), bool)
+        self.barred = np.zeros(len(self.slot_variable), bool)
         needed = np.isin(blocks, np.flatnonzero(is_block & (counts.least > 0)))
-        self._barred[self.first_slot[needed]] = True
+        self.barred[self.first_slot[needed]] = True
 
         self.term_count, others = len(network.cost), counts[~is_block]
         lists = sparse.vstack([network.terms, others.literals], "csr")
@@ -56,7 +56,7 @@ class Factors:
 
         rows = self.piece_row[self.cell_piece]
         paid = (self.spans[rows] == 1) & self.outside(rows, self.cells)
-        self._barred[self.cell_slot[paid & self.hard[rows]]] = True
+        self.barred[self.cell_slot[paid & self.hard[rows]]] = True
         paid &= ~self.hard[rows]
         self._unary_rows, self._unary_slots = rows[paid], self.cell_slot[paid]
 
@@ -65,8 +65,8 @@ class Factors:
 
     def fields(self, cost: Floats) -> Floats:
         """Each slot's cost from the rows that concern its variable alone."""
-        paid = sums(self._unary_slots, cost[self._unary_rows], len(self._barred))
-        return np.where(self._barred, np.inf, paid)
+        paid = sums(self._unary_slots, cost[self._unary_rows], len(self.barred))
+        return np.where(self.barred, np.inf, paid)
 
     def unary_chances(self, slots: Floats) -> Floats:
         """Given the slots' probabilities, those of the terms on at most one variable."""
@@ -93,7 +93,7 @@ class Factors:
             self.network.cost if cost is None else cost,
             np.full(len(self.sizes) - self.term_count, np.inf),
         )
-        return np.where(self._barred, np.inf, sums(slots, cost[rows], len(self._barred)))
+        return np.where(self.barred, np.inf, sums(slots, cost[rows], len(self.barred)))
 
     def softmax(self, costs: Floats) -> tuple[Floats, Floats]:
         """The probability of each slot, and each variable's log of the sum of exp(-cost)."""
@@ -106,7 +106,7 @@ class Factors:
         return weights / totals[self.slot_variable], np.log(totals) - lowest
 
 
-def _blocks(network: Network) -> tuple[Mask, Ints]:
+def find_blocks(network: Network) -> tuple[Mask, Ints]:
     """Which counts become variables, and a label for each atom: its count's row, or one beyond."""
     counts = network.counts
     rows, (atoms, signs) = entry_rows(counts.literals), np.divmod(counts.literals.indices, 2)

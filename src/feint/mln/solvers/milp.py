@@ -1,26 +1,16 @@
 """A network as an integer program, solved by HiGHS."""
 
-from dataclasses import dataclass
+from typing import Any
 
-import highspy
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from feint.mln.arrays import Floats, Ints, Mask
-from feint.mln.network import OPEN, Infeasible, Matrix, Network, entry_rows
+from feint.mln.network import Matrix, Network, entry_rows
+from feint.mln.solvers.highs import LinearProgram, Outcome, minimise
 
 _SMALLEST_CLIQUE = 3
-
-
-@dataclass(frozen=True)
-class Outcome:
-    values: Floats | None
-    bound: float
-
-    @property
-    def world(self) -> Mask | None:
-        return None if self.values is None else self.values > 0.5
 
 
 class Program:
@@ -59,73 +49,23 @@ class Program:
         block = sparse.csr_array((values, places), (lists.shape[0], sum(map(len, self._costs))))
         self._rows.append((block, least - base, most - base))
 
-    def solve(self, seconds: float, gap: float, start: Mask | None) -> Outcome:
+    def solve(
+        self, deadline: float, gap: float, start: Mask | None, options: dict[str, Any] | None = None
+    ) -> Outcome:
         costs = np.concatenate(self._costs)
         for block, _, _ in self._rows:
             block.resize(block.shape[0], len(costs))
         blocks, least, most = zip(*self._rows, strict=True)
-        limits, whole = (
-            (np.concatenate(least), np.concatenate(most)),
-            np.arange(len(costs)) < self.atoms,
+        program = LinearProgram(
+            costs,
+            self.offset,
+            sparse.vstack(blocks, "csr"),
+            np.concatenate(least),
+            np.concatenate(most),
+            whole=np.arange(len(costs)) < self.atoms,
         )
-        found = minimise(
-            costs, self.offset, sparse.vstack(blocks, "csr"), limits, whole, seconds, gap, start
-        )
+        found = minimise(program, deadline, gap, start, options=options)
         return Outcome(None if found.values is None else found.values[: self.atoms], found.bound)
-
-
-def minimise(
-    costs: Floats,
-    offset: float,
-    table: Matrix,
-    limits: tuple[Floats, Floats],
-    whole: Mask,
-    seconds: float,
-    gap: float,
-    start: Mask | None,
-    fixed: Ints | None = None,
-) -> Outcome:
-    """Over variables between 0 and 1. `start` and `fixed` cover the first. Raises `Infeasible`."""
-    solver, count = highspy.Highs(), len(costs)
-    options = {
-        "output_flag": False,
-        "time_limit": max(seconds, 0),
-        "mip_rel_gap": gap,
-        "mip_abs_gap": 1e-7,
-    }
-    if not whole.any():
-        solver.setOptionValue("solver", "ipm")
-        solver.setOptionValue("run_crossover", "off")
-    for name, value in options.items():
-        solver.setOptionValue(name, value if isinstance(value, bool) else float(value))
-    layout = int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)
-    entries = table.indptr.astype(np.int32), table.indices.astype(np.int32), table.data
-    values = np.full(count, OPEN)
-    if fixed is not None:
-        values[: len(fixed)] = fixed
-    columns = costs, 1.0 * (values == 1), 1.0 * (values != 0)
-    solver.passModel(
-        count,
-        table.shape[0],
-        table.nnz,
-        *layout,
-        offset,
-        *columns,
-        *limits,
-        *entries,
-        whole.astype(np.int32),
-    )
-    if start is not None:
-        solver.setSolution(len(start), np.arange(len(start), dtype=np.int32), start.astype(float))
-    solver.run()
-    if solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
-        raise Infeasible
-    solution = solver.getSolution()
-    found, info = np.array(solution.col_value) if solution.value_valid else None, solver.getInfo()
-    if whole.any():
-        return Outcome(found, info.mip_dual_bound)
-    solved = solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
-    return Outcome(found, info.objective_function_value) if solved else Outcome(None, -np.inf)
 
 
 def integer_program(network: Network, aggregate: bool = True) -> Program:

@@ -44,15 +44,20 @@ def forced(network: Network) -> Ints:
 
 def dominated(network: Network) -> Ints:
     """Atoms that never gain by being true, and those that always do."""
+    least, most = literal_cost_ranges(network)
+    return np.where(least[1::2] >= most[::2], 0, np.where(most[1::2] < least[::2], 1, OPEN))
+
+
+def literal_cost_ranges(network: Network) -> tuple[Floats, Floats]:
+    """[literals] The least and the most that making each true can cost."""
     width, literals = 2 * network.atoms, network.terms.indices
     rows = entry_rows(network.terms)
     cost, alone = network.cost[rows], network.sizes[rows] == 1
     alone &= np.isfinite(cost)
-    # The least and the most that making each literal true can cost.
     least = sums(literals, np.where(alone, cost, np.minimum(cost, 0)), width)
     most = sums(literals, np.where(alone, cost, np.maximum(cost, 0)), width)
     most[bounded_literals(network)] = np.inf
-    return np.where(least[1::2] >= most[::2], 0, np.where(most[1::2] < least[::2], 1, OPEN))
+    return least, most
 
 
 def bounded_literals(network: Network) -> Ints:

@@ -1,10 +1,9 @@
 """Local search: MaxWalkSAT's random and greedy moves, made on many atoms at a time."""
 
-import time
-
 import numpy as np
 
 from feint.mln.arrays import Floats, Mask
+from feint.mln.deadlines import expired
 from feint.mln.network import Network, literal_truth
 from feint.mln.solvers.presolve import softened
 
@@ -40,7 +39,7 @@ class Walk:
         for _ in range(kicks):
             holding = self._network.holding(world)
             costly = np.flatnonzero(np.where(holding, self._cost > 0, self._cost < 0))
-            if not len(costly) or time.monotonic() > deadline:
+            if not len(costly) or expired(deadline):
                 break
             chosen, tried = self._random.choice(costly, self._random.integers(1, 6)), world.copy()
             entries = terms.indptr[chosen] + self._random.integers(self._network.sizes[chosen])

@@ -31,11 +31,13 @@ _Row = tuple[int, str, str]  # A line's number, its sign and its arguments.
 
 
 def databases(program: Program, sources: Source | Sequence[Source] | None) -> list[Evidence]:
-    """One database a source, except that pracmln's `---` lines split a file into several."""
+    """One database a source or inner list, but pracmln's `---` lines split a file into several."""
     found: list[Evidence] = []
     for source in listed(sources):
         if isinstance(source, Mapping):
             found.append(Evidence.from_frames(program, source))
+        elif isinstance(source, list | tuple):
+            found.append(Evidence.merged(databases(program, source)))
         elif isinstance(source, Evidence):
             found.append(source)
         else:
@@ -130,6 +132,7 @@ def _prior(program: Program, evidence: Evidence, predicate: str) -> list[Instanc
 def _facts(program: Program, name: str, predicate: str, rows: list[_Row]) -> Facts:
     numbers, signs, listings = zip(*rows, strict=True)
     dialect = program.dialect
+    predicate = program.function_behind(predicate) or predicate
     with at(f"{name}:{numbers[0]}"):
         arity = len(program.predicate(predicate).types)
     if "?" in signs and dialect.family != "alchemy":

@@ -1,8 +1,12 @@
 """Result files, in each dialect's own layout."""
 
+from typing import TYPE_CHECKING
+
 from feint.core.errors import InputError
-from feint.mln.games.api import Outcome
 from feint.mln.results import MapResult, Marginals
+
+if TYPE_CHECKING:
+    from feint.mln.games.outcome import Outcome
 
 _BAR = 30
 
@@ -14,7 +18,7 @@ def map_text(result: MapResult, with_values: bool) -> str:
     return "".join(f"{atom}\n" for atom in result.true_atoms(with_evidence=dialect.clausal))
 
 
-def decision_text(outcome: Outcome) -> str:
+def decision_text(outcome: "Outcome") -> str:
     if outcome.status == "infeasible":
         raise InputError(repr(outcome))
     (utility,), true = outcome.utility.values(), set(outcome.true)

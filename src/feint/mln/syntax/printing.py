@@ -1,6 +1,7 @@
 """Writing formulas and programs, so that they read back the same."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +21,12 @@ from feint.mln.logic import (
     Variable,
     substituted,
 )
-from feint.mln.program import HARD, Instance, Predicate, Program, Rule
+from feint.mln.program import HARD, RETURN_PREFIX, Instance, Predicate, Program, Rule
 from feint.mln.syntax.source import PathName
 from feint.mln.syntax.typing import disjuncts
 
 FORMAT_VERSION = 1
+_SMALL_WEIGHT = 1e-3
 
 
 def formula_text(node: Formula | Term, dialect: Dialect, nested: bool = False) -> str:
@@ -83,10 +85,10 @@ def program_text(program: Program) -> str:
         ]
     lines += ["", *map(_declaration, program.predicates.values()), ""]
     for rule in program.rules:
-        lines += _rule_lines(rule, dialect)
+        lines += _rule_lines(rule, program)
     for name, agent in program.agents.items():
         lines.append(f"agent {name} controls {', '.join(agent.controls)}")
-        lines += [f"{name}: {line}" for rule in agent.rules for line in _rule_lines(rule, dialect)]
+        lines += [f"{name}: {line}" for rule in agent.rules for line in _rule_lines(rule, program)]
     return "\n".join(lines) + "\n"
 
 
@@ -102,22 +104,44 @@ def _declaration(predicate: Predicate) -> str:
     return f"{'*' * predicate.closed}{predicate.name}({', '.join(types)})"
 
 
-def _rule_lines(rule: Rule, dialect: Dialect) -> Iterator[str]:
+def _rule_lines(rule: Rule, program: Program) -> Iterator[str]:
+    dialect = program.dialect
+    # A function's value is tested through a predicate that Alchemy names after it.
+    rule = replace(rule, formula=_with_functions_named(rule.formula, program))
     for instance in rule.instances:
         text = instance_text(rule, instance, dialect)
         if rule.count or rule.hard:
             yield text + "." * (not rule.count)
             continue
-        if rule.scale:
-            yield f"{rule.scale.name}: {text}"
-            continue
-        assert not callable(instance.weight)
-        # RockIt reads no exponents.
-        weight = np.format_float_positional(round(instance.weight, 9) + 0.0, trim="0")
-        if rule.frozen:
-            frozen = {"alchemy": "{}.", "tuffy": "@{}", "pracmln": "#fixweight\n{}"}
-            weight = frozen.get(dialect.family, "{}").format(weight)
+        prefix = _weight_text(rule, instance, dialect)
         if instance.utility:
-            weight += f":{instance.utility!r}"
+            prefix += f":{instance.utility!r}"
+            prefix += f"*{rule.utility_scale.name}" if rule.utility_scale else ""
+        if rule.utility_scale if instance.utility else rule.scale:
+            prefix += ":"
         keep_whole = rule.whole and dialect.family == "alchemy"
-        yield f"{weight}  [{text}]" if keep_whole else f"{weight}  {text}"
+        yield f"{prefix}  [{text}]" if keep_whole else f"{prefix}  {text}"
+
+
+def _weight_text(rule: Rule, instance: Instance, dialect: Dialect) -> str:
+    assert not callable(instance.weight)
+    if rule.scale and rule.frozen and abs(instance.weight) == 1:
+        return "-" * (instance.weight < 0) + rule.scale.name
+    # RockIt reads no exponents. A small weight keeps its digits, as its count may be large.
+    is_small = abs(instance.weight) < _SMALL_WEIGHT
+    text = np.format_float_positional(instance.weight + 0.0, 9, fractional=not is_small, trim="0")
+    if rule.frozen:
+        frozen = {"alchemy": "{}.", "tuffy": "@{}", "pracmln": "#fixweight\n{}"}
+        text = frozen.get(dialect.family, "{}").format(text)
+    return f"{text}*{rule.scale.name}" if rule.scale else text
+
+
+def _with_functions_named(formula: Formula, program: Program) -> Formula:
+    match formula:
+        case Atom(name, args) if program.predicates[name].is_function:
+            return Atom(RETURN_PREFIX + name, args)
+        case Not(body) | Exists(_, body):
+            return replace(formula, body=_with_functions_named(body, program))
+        case Joined(connective, parts):
+            return Joined(connective, tuple(_with_functions_named(part, program) for part in parts))
+    return formula

@@ -8,7 +8,7 @@ from pathlib import Path
 from feint.core.errors import InputError
 from feint.mln.dialects import STRING, Dialect, dialect_named, foreign_sign
 from feint.mln.program import MOST_EXPANSIONS, Agent, Predicate, Program
-from feint.mln.syntax import weights
+from feint.mln.syntax import projects, weights
 from feint.mln.syntax.printing import FORMAT_VERSION
 from feint.mln.syntax.rules import ARGUMENT, RuleReader
 from feint.mln.syntax.source import PathName, at, listed, read_text, without_comments
@@ -81,6 +81,10 @@ class _Reader:
             self._open.pop()
 
     def text(self, text: str, path: Path) -> None:
+        if self._is_guess and projects.is_in_project(path):
+            raise InputError(
+                f"{path}: it is in a pracmln project. Pass {projects.dialect_hint(path)}"
+            )
         if header := re.match(r"// feint program, format (\d+), dialect (\w+)", text):
             if int(header[1]) > FORMAT_VERSION:
                 raise InputError(f"{path}: its format is {header[1]}, which needs a newer feint")
@@ -137,7 +141,7 @@ class _Reader:
 
     def _directive(self, line: str, path: Path) -> bool:
         if found := _INCLUDE.fullmatch(line):
-            included = path.parent / found[1]
+            included = projects.beside(path, found[1])
             if included.suffix.lower() in (".cpp", ".cc", ".c", ".h"):
                 raise ValueError("#include of C++ is not supported: a model file never runs code")
             if ".db" in included.suffixes:

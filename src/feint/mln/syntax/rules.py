@@ -4,20 +4,27 @@ import math
 import re
 from dataclasses import dataclass
 
-from feint.mln.dialects import NUMBER, STRING
-from feint.mln.logic import NUMERIC_TYPES, Call, Constant, Exists, Variable, free_variables
-from feint.mln.program import HARD, UNSET, Count, Instance, Program, Rule, Weight
-from feint.mln.syntax import weights
+from feint.mln.dialects import STRING
+from feint.mln.logic import (
+    NUMERIC_TYPES,
+    Atom,
+    Call,
+    Constant,
+    Exists,
+    Formula,
+    Variable,
+    free_variables,
+    walk,
+)
+from feint.mln.program import HARD, UNSET, Count, Instance, Program, Rule
 from feint.mln.syntax.grammar import PLACEHOLDER, parse
+from feint.mln.syntax.prefixes import Prefix, split_prefix
 from feint.mln.syntax.typing import Typer, disjuncts, star_expansions, typed_arguments
 
 ARGUMENT = re.compile(rf'{STRING}|[^\s,()"]+')
 _ONE = rf'\s*(?:{STRING}|[^\s,()"]+)\s*'
 _STRING_OR_SIMPLE_ATOM = re.compile(rf"{STRING}|(?<![\w'-])([\w'-]+)\s*\(({_ONE}(?:,{_ONE})*)\)")
 _COUNT = re.compile(r"\|([^|]*)\|(.*?)(<=|>=|=)\s*(\d+)\s*\.?")
-_WEIGHT = re.compile(
-    rf"(?P<at>@)?(?P<weight>{NUMBER})?(?P<dot>(?<=\d)\.(?!\d))?(?:\s*:\s*(?P<utility>{NUMBER}))?\s*"
-)
 _NAME_AND_COLON = re.compile(r"([^\W\d]\w*)\s*:(?!=)\s*")
 _MOST_NESTING = 60
 
@@ -32,6 +39,7 @@ class _Shape:
     frozen: bool
     unique: tuple[str, ...]
     scale: str | None
+    utility_scale: str | None
     count: tuple[str, str, str] | None
 
 
@@ -47,37 +55,26 @@ class RuleReader:
         self.next_unique: tuple[str, ...] = ()
 
     def read(self, line: str, place: str) -> None:
-        scale, count, utility, frozen = None, None, 0.0, self.next_frozen
-        weight: Weight = UNSET
         agent = None
-        if not self._dialect.clausal and (found := _NAME_AND_COLON.match(line)):
+        found = _NAME_AND_COLON.match(line)
+        if found and found[1] in self._program.agents and not self._dialect.clausal:
             agent, line = found[1], line[found.end() :]
-            if agent not in self._program.agents:
-                raise ValueError(
-                    f"unknown agent {agent}; declare it first, with `agent {agent} controls ...`"
-                )
+        elif found and not (self._dialect.clausal or self._dialect.variable.fullmatch(found[1])):
+            raise ValueError(_unknown_agent(found[1]))
+        count = None
         if found := _COUNT.fullmatch(line):
-            line, count, weight = found[2], (found[1], found[3], found[4]), HARD
-        elif self._dialect.clausal and (found := _NAME_AND_COLON.match(line)):
-            line, scale, weight = line[found.end() :], found[1], 1.0
-        elif self._dialect.family == "pracmln":
-            first, *rest = line.split(None, 1)
-            is_atom = first.lstrip("!(*").partition("(")[0] in self._program.predicates
-            if rest and not (is_atom or line.endswith(".")):
-                weight, line = weights.weight(weights.with_names_filled(first, self.names)), rest[0]
-        elif found := _WEIGHT.match(line):
-            line, frozen = line[found.end() :], bool(found["at"] or found["dot"])
-            if found["weight"] or found["utility"]:
-                weight, utility = (
-                    weights.weight(found["weight"] or "0"),
-                    float(found["utility"] or 0),
-                )
+            prefix, line, count = Prefix(HARD), found[2], (found[1], found[3], found[4])
+        else:
+            prefix, line = split_prefix(line, self._program, self.names)
+        weight, utility = prefix.weight, prefix.utility
         if line.endswith("."):
             if weight is not UNSET:
                 raise ValueError("a rule has a weight or a final period, but not both")
             line, weight = line[:-1], HARD
         text, constants = self._without_constants(line)
-        shape = _Shape(agent, text, weight == HARD, frozen, self.next_unique, scale, count)
+        frozen = self.next_frozen or prefix.frozen
+        scales = prefix.scale, prefix.utility_scale
+        shape = _Shape(agent, text, weight == HARD, frozen, self.next_unique, *scales, count)
         self.next_frozen, self.next_unique = False, ()
         if shape not in self._known:
             self._known[shape] = self._rules(shape, len(constants))
@@ -138,9 +135,9 @@ class RuleReader:
             while isinstance(body, Exists) and self._dialect.family == "tuffy" and not count:
                 body = body.body
             disjuncts(body)
-        scale = variables(shape.scale, "the weight")[0] if shape.scale else None
-        if scale and scale.type not in NUMERIC_TYPES:
-            raise ValueError(f"the weight {scale.name} must be an argument of type float_")
+        scale, utility_scale = (
+            self._scale(name, free, formula) for name in (shape.scale, shape.utility_scale)
+        )
         if set(shape.unique) - set(typer.templates):
             raise ValueError("#unique names a variable that has no + here")
         return [
@@ -150,13 +147,38 @@ class RuleReader:
                 templates=variables(typer.templates, "marked with +"),
                 unique=variables(shape.unique, "unique"),
                 whole=self._dialect.family != "alchemy"
+                or scale is not None
                 or (isinstance(tree, Call) and tree.name == "[]"),
-                frozen=shape.frozen or scale is not None,
+                frozen=shape.frozen,
+                utility_scale=utility_scale,
                 scale=scale,
                 count=count,
             )
             for each in star_expansions(formula)
         ]
+
+    def _scale(
+        self, name: str | None, free: dict[str, Variable], formula: Formula
+    ) -> Variable | None:
+        """The variable that gives each grounding its number. Its predicates are then evidence."""
+        if name is None:
+            return None
+        if name not in free:
+            hint = "" if self._dialect.clausal else f". If it is an agent: {_unknown_agent(name)}"
+            raise ValueError(f"{name} is the weight, but it is not a free variable here{hint}")
+        if free[name].type not in NUMERIC_TYPES:
+            raise ValueError(f"the weight {name} must be an argument of type float_")
+        if not self._dialect.clausal:
+            self._program.numeric.update(
+                node.predicate
+                for node in walk(formula)
+                if isinstance(node, Atom) and free[name] in node.args
+            )
+        return free[name]
+
+
+def _unknown_agent(name: str) -> str:
+    return f"unknown agent {name}; declare it first, with `agent {name} controls ...`"
 
 
 def checked_parse(text: str, program: Program) -> Call | Variable | Constant:

@@ -1,15 +1,18 @@
 """Files as text without comments, and errors that name their place."""
 
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import IO, Any, cast
 
 from feint.core.errors import InputError
 from feint.mln.dialects import STRING
+from feint.mln.syntax import projects
 
 PathName = str | PathLike[str]
 MOST_CHARACTERS = 2**30
@@ -22,17 +25,27 @@ def listed(given: object) -> list[Any]:
 
 
 def read_text(path: PathName) -> str:
-    opener = gzip.open if str(path).lower().endswith(".gz") else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with _opened(path) as binary, io.TextIOWrapper(binary, "utf-8-sig") as file:
             text = file.read(MOST_CHARACTERS + 1)
     except UnicodeError as error:
+        projects.refuse_if_zipped(path)
         raise InputError(f"{path}: it is not UTF-8 text; save it as that ({error})") from error
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    if text.startswith("PK\x03\x04"):
+        projects.refuse_if_zipped(path)
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"{path}: it is longer than the limit of {MOST_CHARACTERS:,} characters")
     return text
+
+
+def _opened(path: PathName) -> IO[bytes]:
+    if projects.is_in_project(path):
+        return io.BytesIO(projects.member(path, MOST_CHARACTERS))
+    if str(path).lower().endswith(".gz"):
+        return cast(IO[bytes], gzip.open(path))
+    return Path(path).open("rb")
 
 
 def without_comments(text: str, name: PathName) -> str:

@@ -20,7 +20,7 @@ from feint.mln.logic import (
     substituted,
     walk,
 )
-from feint.mln.program import Program
+from feint.mln.program import RETURN_PREFIX, Program
 
 _MOST_STARS = 12
 _CONNECTIVES: dict[str, Connective] = {
@@ -67,6 +67,11 @@ class Typer:
                     inner = Exists(variable, inner)
                 return flip(inner)
         name, arity = tree.name, len(tree.args)
+        if name.startswith(RETURN_PREFIX) and name not in self._program.predicates and arity:
+            value = self._term(Call(name.removeprefix(RETURN_PREFIX), tree.args[1:]))
+            if function := self._program.function_behind(name):
+                return Atom(function, tuple(map(self._term, tree.args)))
+            return Test(Call("=", (self._term(tree.args[0]), value)))
         known = builtin(name, arity)
         if name not in self._program.predicates and known and known.gives == "truth":
             return Test(Call(name, tuple(map(self._term, tree.args))))

@@ -26,6 +26,11 @@ _FUNCTIONS: dict[str, Callable[..., float]] = {
     "exp": math.exp,
     "sqrt": math.sqrt,
     "abs": abs,
+    "float": float,
+    "int": lambda value: float(int(value)),
+    "pow": math.pow,
+    "min": min,
+    "max": max,
 }
 
 

@@ -1,0 +1,1 @@
+"""Markov chain Monte Carlo, for networks that are too wide for exact sums."""

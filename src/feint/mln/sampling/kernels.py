@@ -1,0 +1,544 @@
+"""The compiled moves of a chain. Each leaves the tempered distribution unchanged.
+
+A world at a level has the weight exp(-beta * energy - penalty * violations). All compiled code is
+in this file, as numba's cache does not notice changes in others. None of it allocates, so numba's
+reference counting is off: it would take most of the time.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numba
+import numpy as np
+from numpy.random import Generator
+
+from feint.mln.arrays import Floats, Ints, Mask
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# A group with more legal assignments than this, for each of its atoms, is left as it is.
+_ASSIGNMENTS_EACH_ATOM = 4
+# As NumPy scalars, these do not make numba compile a function once for each value.
+_COMMIT = np.True_
+_PEEK = np.False_
+_GIVE = np.int64(1)
+_TAKE = np.int64(-1)
+_HEATING = 1
+_COOLING = 2
+
+
+_njit: Any = numba.njit
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_INNER = _OPTIONS | {"no_cpython_wrapper": True}
+
+
+def _compiled(function: F) -> F:
+    return _njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+def _move(function: F) -> F:
+    return _njit(**_INNER)(function)
+
+
+def _helper(function: F) -> F:
+    return _njit(forceinline=True, **_INNER)(function)
+
+
+class Lists(NamedTuple):
+    """List i is `items[starts[i]:starts[i + 1]]`."""
+
+    starts: Ints
+    items: Ints
+
+
+class Energy(NamedTuple):
+    """Pairs of atoms with a cost on their product, and rows that count true literals.
+
+    Attributes:
+        neighbours, couplings: For each atom, the others that it is paired with, and those costs.
+        literals: For each atom, 2 * row + sign of each of its literals. Strict rows come first.
+        strict_ends: [atoms] Where those end. A strict row is hard, or nearly so.
+        bounds: [rows, 2] The least and the most true literals that a row takes for free.
+        prices: [rows, 2] The energy and the violations, for each literal beyond them.
+    """
+
+    neighbours: Lists
+    couplings: Floats
+    literals: Lists
+    strict_ends: Ints
+    bounds: Ints
+    prices: Floats
+
+
+class State(NamedTuple):
+    """One replica, or with a leading axis, all.
+
+    Attributes:
+        fields: [atoms] What each atom's being true costs, by itself and in pairs.
+        totals: [rows] The true literals.
+        score: [2] The energy and the violations.
+    """
+
+    world: Mask
+    fields: Floats
+    totals: Ints
+    score: Floats
+
+
+class Symmetries(NamedTuple):
+    """What swapping two constants does to the atoms. See `feint.mln.network.Arguments`.
+
+    Attributes:
+        atoms: For each constant, those that mention it.
+        draws: The constants of each type, from which the two are drawn.
+    """
+
+    ids: Ints
+    constants: Ints
+    strides: Ints
+    atoms: Lists
+    draws: Lists
+
+
+class Moves(NamedTuple):
+    """
+    Attributes:
+        variables: The atoms of each, of which at most one is true.
+        bonds, strengths: For each variable, those that it likes to equal or, if negative, not to.
+        rivals: Atoms that compete to be true: those of a count, or a pair that strongly repels.
+        groups: Atoms that strict rows tie together.
+        group_tallies: [groups, 2] How often each had too many assignments to list, and a choice.
+        rival_tallies: [rivals] How often two of them traded values.
+    """
+
+    variables: Lists
+    bonds: Lists
+    strengths: Floats
+    rivals: Lists
+    groups: Lists
+    group_tallies: Ints
+    rival_tallies: Ints
+    symmetries: Symmetries
+
+
+class Scratch(NamedTuple):
+    """Room to work in. `room` is [rows, 3], and the flat arrays are [atoms + 1]."""
+
+    flips: Ints
+    queue: Ints
+    values: Ints
+    marks: Ints
+    weights: Floats
+    violations: Floats
+    room: Ints
+    live: Lists
+
+
+class Ladder(NamedTuple):
+    """Level 0 has the network's own distribution, and the last is the hottest.
+
+    Attributes:
+        levels: [levels, 2] Beta and the penalty.
+        replicas: [chains, levels] Which replica is where.
+        heading: [replicas] Which end each is bound for, or 0 until it has been at level 0.
+        rejections: [levels - 1] The summed chances that swaps with the next level failed.
+        counters: [2] The sweeps, and the round trips from the cold end to the hot one and back.
+    """
+
+    levels: Floats
+    replicas: Ints
+    heading: Ints
+    rejections: Floats
+    counters: Ints
+
+
+@_helper
+def _change(energy: Energy, state: State, atom: int, commit: np.bool_) -> tuple[float, float]:
+    """What flipping the atom adds to the energy and to the violations."""
+    step = -1 if state.world[atom] else 1
+    cost = step * state.fields[atom]
+    violations = 0.0
+    for entry in range(energy.literals.starts[atom], energy.literals.starts[atom + 1]):
+        literal = energy.literals.items[entry]
+        row = literal >> 1
+        old = state.totals[row]
+        new = old + (step if literal & 1 else -step)
+        least = energy.bounds[row, 0]
+        most = energy.bounds[row, 1]
+        excess = max(least - new, new - most, 0) - max(least - old, old - most, 0)
+        cost += excess * energy.prices[row, 0]
+        violations += excess * energy.prices[row, 1]
+        if commit:
+            state.totals[row] = new
+    if commit:
+        for entry in range(energy.neighbours.starts[atom], energy.neighbours.starts[atom + 1]):
+            state.fields[energy.neighbours.items[entry]] += step * energy.couplings[entry]
+        state.world[atom] = step > 0
+        state.score[0] += cost
+        state.score[1] += violations
+    return cost, violations
+
+
+@_helper
+def _try_flips(
+    energy: Energy, state: State, level: Floats, flips: Ints, credit: float, random: Generator
+) -> bool:
+    """Flip these atoms together by Barker's rule, with `credit` taken off the cost."""
+    cost = state.score[0]
+    violations = state.score[1]
+    for is_undoing in range(2):
+        for atom in flips:
+            _change(energy, state, atom, _COMMIT)
+        rise = level[0] * (state.score[0] - cost) + level[1] * (state.score[1] - violations)
+        if not is_undoing and random.random() * (1 + math.exp(rise - credit)) < 1:
+            return True
+    return False
+
+
+@_move
+def _gibbs(
+    energy: Energy,
+    variables: Lists,
+    state: State,
+    level: Floats,
+    scratch: Scratch,
+    random: Generator,
+    sums: Floats,
+) -> None:
+    """Draw each variable given the rest. Its conditional probabilities are added to any `sums`."""
+    weights = scratch.weights
+    violations = scratch.violations
+    for variable in range(len(variables.starts) - 1):
+        atoms = variables.items[variables.starts[variable] : variables.starts[variable + 1]]
+        width = len(atoms)
+        if width == 1:
+            atom = atoms[0]
+            cost, broken = _change(energy, state, atom, _PEEK)
+            chance = 1 / (1 + math.exp(level[0] * cost + level[1] * broken))
+            if len(sums):
+                sums[atom] += 1 - chance if state.world[atom] else chance
+            if random.random() < chance:
+                _change(energy, state, atom, _COMMIT)
+            continue
+
+        for atom in atoms:
+            if state.world[atom]:
+                _change(energy, state, atom, _COMMIT)
+        # The last place is for none of the atoms being true.
+        weights[width] = 0.0
+        violations[width] = 0.0
+        best = width
+        for i in range(width):
+            cost, broken = _change(energy, state, atoms[i], _PEEK)
+            weights[i] = level[0] * cost
+            violations[i] = broken
+            if weights[i] - weights[best] + level[1] * (broken - violations[best]) < 0:
+                best = i
+        lowest = weights[best]
+        total = 0.0
+        for i in range(width + 1):
+            rise = weights[i] - lowest + level[1] * (violations[i] - violations[best])
+            weights[i] = math.exp(-rise)
+            total += weights[i]
+        left = random.random() * total
+        for i in range(width):
+            if len(sums):
+                sums[atoms[i]] += weights[i] / total
+            if 0 <= left < weights[i]:
+                _change(energy, state, atoms[i], _COMMIT)
+            left -= weights[i]
+
+
+@_move
+def _flip_clusters(
+    energy: Energy, moves: Moves, state: State, level: Floats, scratch: Scratch, random: Generator
+) -> None:
+    """Swendsen-Wang. The bonds account for part of the energy, and the rest decides each flip."""
+    variables = moves.variables
+    bonds = moves.bonds
+    values = scratch.values
+    cluster_of = scratch.marks
+    queue = scratch.queue
+    count = len(variables.starts) - 1
+    for variable in range(count):
+        cluster_of[variable] = -1
+        values[variable] = 0
+        for entry in range(variables.starts[variable], variables.starts[variable + 1]):
+            if state.world[variables.items[entry]]:
+                values[variable] = 1 + entry - variables.starts[variable]
+
+    for root in range(count):
+        if cluster_of[root] >= 0:
+            continue
+        cluster_of[root] = root
+        queue[0] = root
+        size = 1
+        done = 0
+        while done < size:
+            variable = queue[done]
+            done += 1
+            for entry in range(bonds.starts[variable], bonds.starts[variable + 1]):
+                other = bonds.items[entry]
+                strength = level[0] * moves.strengths[entry]
+                is_content = (values[other] == values[variable]) == (strength > 0)
+                is_free = is_content and cluster_of[other] < 0
+                if is_free and random.random() > math.exp(-abs(strength)):
+                    cluster_of[other] = root
+                    queue[size] = other
+                    size += 1
+        if size == 1:
+            continue
+
+        width = 1 + variables.starts[root + 1] - variables.starts[root]
+        shift = 1 + int(random.random() * (width - 1))
+        credit = 0.0
+        flips = 0
+        for variable in queue[:size]:
+            old = values[variable]
+            new = (old + shift) % width
+            for entry in range(bonds.starts[variable], bonds.starts[variable + 1]):
+                other = bonds.items[entry]
+                if cluster_of[other] != root:
+                    lost = int(values[other] == old) - int(values[other] == new)
+                    credit += lost * level[0] * moves.strengths[entry]
+            for side in range(2):
+                value = new if side else old
+                if value:
+                    scratch.flips[flips] = variables.items[variables.starts[variable] + value - 1]
+                    flips += 1
+        if _try_flips(energy, state, level, scratch.flips[:flips], credit, random):
+            for variable in queue[:size]:
+                values[variable] = (values[variable] + shift) % width
+
+
+@_helper
+def _image(symmetries: Symmetries, atom: int, first: int, second: int) -> int:
+    """The atom with two constants swapped, or itself if the network has no such atom."""
+    ids = symmetries.ids
+    wanted = ids[atom]
+    for place in range(symmetries.constants.shape[1]):
+        constant = symmetries.constants[atom, place]
+        direction = int(constant == first) - int(constant == second)
+        wanted += direction * (second - first) * symmetries.strides[atom, place]
+    # Ids are distinct and sorted, so the image is no further away than its id is.
+    low = max(min(atom, atom + wanted - ids[atom]), 0)
+    high = min(max(atom, atom + wanted - ids[atom]), len(ids) - 1)
+    while low < high and ids[low] != wanted and ids[high] != wanted:
+        middle = (low + high) // 2
+        if ids[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low if ids[low] == wanted else high if ids[high] == wanted else atom
+
+
+@_move
+def _exchange(
+    energy: Energy, moves: Moves, state: State, level: Floats, scratch: Scratch, random: Generator
+) -> None:
+    """Let two constants trade places, and then rival atoms trade values."""
+    symmetries = moves.symmetries
+    flips = scratch.flips
+    for are_atoms in range(2):
+        lists = moves.rivals if are_atoms else symmetries.draws
+        for number in range(len(lists.starts) - 1):
+            choices = lists.items[lists.starts[number] : lists.starts[number + 1]]
+            for _ in range(len(choices) if are_atoms else (len(choices) + 1) // 2):
+                first = choices[int(random.random() * len(choices))]
+                second = choices[int(random.random() * len(choices))]
+                size = 0
+                if are_atoms:
+                    flips[0] = first
+                    flips[1] = second
+                    size = 2 * int(state.world[first] != state.world[second])
+                else:
+                    size = _swapped_atoms(symmetries, state.world, first, second, flips)
+                moved = size > 0 and _try_flips(energy, state, level, flips[:size], 0.0, random)
+                if moved and are_atoms:
+                    moves.rival_tallies[number] += 1
+
+
+@_helper
+def _swapped_atoms(
+    symmetries: Symmetries, world: Mask, first: int, second: int, flips: Ints
+) -> int:
+    """List the atoms whose values change when two constants trade places. Returns how many."""
+    size = 0
+    for entry in range(symmetries.atoms.starts[first], symmetries.atoms.starts[first + 1]):
+        atom = symmetries.atoms.items[entry]
+        image = _image(symmetries, atom, first, second)
+        is_repeat = False
+        for place in range(symmetries.constants.shape[1]):
+            is_repeat |= image < atom and symmetries.constants[image, place] == first
+        if world[atom] != world[image] and not is_repeat:
+            flips[size] = atom
+            flips[size + 1] = image
+            size += 2
+    return size
+
+
+@_helper
+def _free_group(energy: Energy, atoms: Ints, state: State, scratch: Scratch) -> bool:
+    """Prepare to assign these atoms afresh. Returns False if one of their strict rows is broken.
+
+    `scratch.room` gets how many of the atoms' literals each row can take as false and as true, and
+    `scratch.live` each atom's literals in the rows that could run out of room.
+    """
+    literals = energy.literals
+    room = scratch.room
+    for atom in atoms:
+        for entry in range(literals.starts[atom], energy.strict_ends[atom]):
+            row = literals.items[entry] >> 1
+            room[row, 0] = state.totals[row] - energy.bounds[row, 0]
+            room[row, 1] = energy.bounds[row, 1] - state.totals[row]
+            room[row, 2] = 0
+            if room[row, 0] < 0 or room[row, 1] < 0:
+                return False
+    for atom in atoms:
+        for entry in range(literals.starts[atom], energy.strict_ends[atom]):
+            literal = literals.items[entry]
+            room[literal >> 1, int((literal & 1) == state.world[atom])] += 1
+            room[literal >> 1, 2] += 1
+    live = scratch.live
+    size = 0
+    for i in range(len(atoms)):
+        for entry in range(literals.starts[atoms[i]], energy.strict_ends[atoms[i]]):
+            row = literals.items[entry] >> 1
+            live.items[size] = literals.items[entry]
+            size += min(room[row, 0], room[row, 1]) < room[row, 2]
+        live.starts[i + 1] = size
+    return True
+
+
+@_helper
+def _fits(scratch: Scratch, depth: int, value: int) -> bool:
+    for entry in range(scratch.live.starts[depth], scratch.live.starts[depth + 1]):
+        literal = scratch.live.items[entry]
+        if not scratch.room[literal >> 1, int((literal & 1) == value)]:
+            return False
+    return True
+
+
+@_helper
+def _add_room(scratch: Scratch, depth: int, value: int, step: np.int64) -> None:
+    for entry in range(scratch.live.starts[depth], scratch.live.starts[depth + 1]):
+        literal = scratch.live.items[entry]
+        scratch.room[literal >> 1, int((literal & 1) == value)] += step
+
+
+@_move
+def _redraw_group(
+    energy: Energy, atoms: Ints, state: State, level: Floats, scratch: Scratch, random: Generator
+) -> int:
+    """Draw these atoms together, among all assignments that keep their strict rows.
+
+    Returns how many there are, or -1 if too many to list. That does not depend on the atoms' own
+    values, so leaving them as they are is then fair.
+    """
+    if not _free_group(energy, atoms, state, scratch):
+        return 0
+    size = len(atoms)
+    values = scratch.values
+    original = scratch.marks
+    chosen = scratch.queue
+    for i in range(size):
+        original[i] = state.world[atoms[i]]
+
+    # A depth-first search. The Gumbel trick picks among the assignments as they are met.
+    best = -math.inf
+    assignments = 0
+    steps = 0
+    most = _ASSIGNMENTS_EACH_ATOM * size
+    depth = 0
+    values[0] = -1
+    while depth >= 0 and assignments <= most and steps <= most * size:
+        values[depth] += 1
+        if depth == size:
+            for i in range(size):
+                if state.world[atoms[i]] != values[i]:
+                    _change(energy, state, atoms[i], _COMMIT)
+            key = -level[0] * state.score[0] - math.log(-math.log(random.random()))
+            if key > best:
+                best = key
+                for i in range(size):
+                    chosen[i] = values[i]
+            assignments += 1
+        if depth == size or values[depth] > 1:
+            depth -= 1
+            if depth >= 0:
+                _add_room(scratch, depth, values[depth], _GIVE)
+        elif _fits(scratch, depth, values[depth]):
+            _add_room(scratch, depth, values[depth], _TAKE)
+            steps += 1
+            depth += 1
+            values[depth] = -1
+
+    for i in range(size):
+        if state.world[atoms[i]] != (chosen[i] if depth < 0 else original[i]):
+            _change(energy, state, atoms[i], _COMMIT)
+    return assignments if depth < 0 else -1
+
+
+@_helper
+def _swap_levels(ladder: Ladder, scores: Floats, chain: int, random: Generator) -> None:
+    """Even and odd pairs take turns, which keeps replicas moving one way (Syed et al. 2022)."""
+    replicas = ladder.replicas[chain]
+    for cold in range(ladder.counters[0] % 2, len(replicas) - 1, 2):
+        lower = replicas[cold]
+        upper = replicas[cold + 1]
+        rise = 0.0
+        for part in range(2):
+            difference = ladder.levels[cold, part] - ladder.levels[cold + 1, part]
+            rise += difference * (scores[upper, part] - scores[lower, part])
+        chance = math.exp(-max(rise, 0.0))
+        ladder.rejections[cold] += 1 - chance
+        if random.random() < chance:
+            replicas[cold] = upper
+            replicas[cold + 1] = lower
+    hottest = replicas[len(replicas) - 1]
+    if ladder.heading[hottest] == _HEATING:
+        ladder.heading[hottest] = _COOLING
+    ladder.counters[1] += ladder.heading[replicas[0]] == _COOLING
+    ladder.heading[replicas[0]] = _HEATING
+
+
+@_compiled
+def advance(
+    energy: Energy,
+    moves: Moves,
+    states: State,
+    ladder: Ladder,
+    scratch: Scratch,
+    random: Generator,
+    sums: Floats,
+    worlds: Mask,
+) -> None:
+    """Make a sweep for each of the `worlds`, which receive level 0's.
+
+    Args:
+        sums: [chains, atoms] Receives the atoms' conditional probabilities at level 0.
+        worlds: [sweeps, chains, atoms]
+    """
+    chains, levels = ladder.replicas.shape
+    groups = moves.groups
+    for sweep in range(len(worlds)):
+        for chain in range(chains):
+            for place in range(levels):
+                r = ladder.replicas[chain, place]
+                state = State(states.world[r], states.fields[r], states.totals[r], states.score[r])
+                level = ladder.levels[place]
+                if len(moves.strengths):
+                    _flip_clusters(energy, moves, state, level, scratch, random)
+                _exchange(energy, moves, state, level, scratch, random)
+                for group in range(len(groups.starts) - 1):
+                    atoms = groups.items[groups.starts[group] : groups.starts[group + 1]]
+                    assignments = _redraw_group(energy, atoms, state, level, scratch, random)
+                    moves.group_tallies[group, 0] += assignments < 0
+                    moves.group_tallies[group, 1] += assignments > 1
+                own_sums = sums[chain, : 0 if place else sums.shape[1]]
+                _gibbs(energy, moves.variables, state, level, scratch, random, own_sums)
+            _swap_levels(ladder, states.score, chain, random)
+            for atom in range(worlds.shape[2]):
+                worlds[sweep, chain, atom] = states.world[ladder.replicas[chain, 0], atom]
+        ladder.counters[0] += 1

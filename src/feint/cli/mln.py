@@ -27,8 +27,7 @@ _RAW = {"allow_extra_args": True, "ignore_unknown_options": True}
 @app.command(context_settings=_RAW, epilog=help_text("infer"))
 def infer(context: typer.Context) -> None:
     """Find the most probable world, with a proof, or the probability of each atom."""
-    settings = Settings(context.args)
-    run(lambda: (_learn if settings.given("learn") else _infer)(settings))
+    run_infer(context.args)
 
 
 @app.command(context_settings=_RAW, epilog=help_text("learn"))
@@ -46,6 +45,11 @@ def score(context: typer.Context) -> None:
 @app.command(context_settings=_RAW, hidden=True)
 def learnstruct() -> None:
     raise InputError("structure learning is not supported; `feint mln learn` learns weights")
+
+
+def run_infer(arguments: list[str]) -> None:
+    settings = Settings(arguments)
+    run(lambda: (_learn if settings.given("learn") else _infer)(settings))
 
 
 def _infer(settings: Settings) -> bool:

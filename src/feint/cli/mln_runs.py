@@ -1,24 +1,29 @@
 """How the Markov logic commands end: warnings, Ctrl-C and exit codes."""
 
 import atexit
+import gc
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
-
-import typer
+from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
 BAD_INPUT = 2
 NOT_CONVERGED = 3
 INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
-def run(command: Callable[[], bool]) -> None:
+def run(command: Callable[[], bool]) -> NoReturn:
     """`command` returns whether it converged."""
     code = BAD_INPUT
+    # Imports and evidence make many objects and no garbage. Looking for some takes a tenth of a
+    # short run, most of it at exit.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
@@ -27,9 +32,9 @@ def run(command: Callable[[], bool]) -> None:
     except KeyboardInterrupt:
         code = INTERRUPTED
     finally:
+        gc.set_threshold(*thresholds)
         _leave_abandoned_work(code)
-    if code:
-        raise typer.Exit(code)
+    sys.exit(code)
 
 
 def delivered(solve: Callable[[], T], deliver: Callable[[T], bool]) -> bool:

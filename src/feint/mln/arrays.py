@@ -1,5 +1,7 @@
 """Names for the arrays that the engine passes around, and a few operations on them."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,10 +40,30 @@ def unroll(counts: Ints) -> tuple[Ints, Ints]:
     return owner, np.arange(len(owner)) - starts(counts)[owner]
 
 
+def row_order(columns: Sequence[Ints]) -> Ints:
+    """What sorts rows by the first column, then by the second, and so on."""
+    spans = [int(np.ptp(column)) + 1 if len(column) else 1 for column in columns]
+    if math.prod(spans) >= 2**63 or not len(columns[0]):
+        return np.lexsort(columns[::-1])
+    keys = np.zeros(len(columns[0]), np.int64)
+    for column, span in zip(columns, spans, strict=True):
+        keys = keys * span + (column - column.min())
+    return np.argsort(keys)
+
+
 def distinct_rows(table: Ints) -> tuple[Ints, Ints]:
     """The distinct rows in order, and which of them each row is. `np.unique` is far slower."""
-    order = np.lexsort(table.T[::-1])
+    order = row_order(list(table.T))
     is_new = np.append(True, (np.diff(table[order], axis=0) != 0).any(1))[: len(table)]
     which = np.empty(len(table), np.int64)
     which[order] = np.cumsum(is_new) - 1
     return table[order[is_new]], which
+
+
+def numbered(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values in order, and which each is. Close ones need no sorting."""
+    if not len(values) or np.ptp(values) > 4 * len(values):
+        return np.unique(values, return_inverse=True)
+    offsets = values - values.min()
+    present = np.bincount(offsets) > 0
+    return values.min() + np.flatnonzero(present), (np.cumsum(present) - 1)[offsets]

@@ -17,9 +17,9 @@ from feint.mln.program import Program
 from feint.mln.results import MapResult, Marginals, Status, conflict_message
 from feint.mln.solvers.best import conflict
 from feint.mln.solvers.cutting import Search, search
-from feint.mln.solvers.probabilities import BURN_IN, probabilities
 from feint.mln.syntax.databases import Source, one_database
 
+BURN_IN = 100
 TIME_LIMIT = 40.0
 """Seconds. Inference is NP-hard, so by default it ends with what it has, and says so."""
 _NO_LEGAL_WORLD = "time ran out before a world that keeps the hard rules was found; allow more"
@@ -115,6 +115,8 @@ def marginals(
 def marginals_of(
     problem: Problem, seed: int, steps: int | None, burn_in: int, deadline: float
 ) -> Marginals:
+    from feint.mln.solvers.probabilities import probabilities  # MAP starts sooner without it.
+
     grounder = Grounder(problem.knowledge, problem.rules)
     ids, network = grounder.network()
     network = replace(network, arguments=problem.knowledge.arguments(ids))

@@ -130,6 +130,8 @@ class Network:
 
     def keeping(self, terms: Ints | Mask, counts: Ints | Mask | None = None) -> "Network":
         kept = self.counts if counts is None else self.counts[counts]
+        if terms.dtype == bool and terms.all():
+            return replace(self, counts=kept)
         return Network(
             self.terms[terms], self.cost[terms], self.origin[terms], kept, self.arguments
         )

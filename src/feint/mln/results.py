@@ -10,12 +10,12 @@ from feint.core.errors import InputError
 from feint.mln.arrays import Ints, lookup
 from feint.mln.evidence import TRUE
 from feint.mln.problem import Problem
-from feint.mln.solvers.probabilities import Probabilities
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from feint.mln.explanation import Explanation
+    from feint.mln.solvers.probabilities import Probabilities
 
 Status = Literal["optimal", "feasible", "infeasible"]
 
@@ -125,7 +125,7 @@ class Marginals(_Result):
 
     problem: Problem
     ids: Ints
-    found: Probabilities
+    found: "Probabilities"
 
     @property
     def exact(self) -> bool:

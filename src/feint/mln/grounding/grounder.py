@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from feint.core.errors import InputError
-from feint.mln.arrays import Floats, Ints, Mask
+from feint.mln.arrays import Floats, Ints, Mask, numbered, row_order
 from feint.mln.deadlines import report
 from feint.mln.evidence import TRUE, UNKNOWN
 from feint.mln.grounding.knowledge import Knowledge
@@ -24,6 +24,7 @@ MOST_BINDINGS = 5e9
 # Past these sizes a rule is ground only where a world violates it. Hard rules rarely bind.
 LAZY_HARD, LAZY_SOFT = 20_000, 500_000
 _VIOLATIONS_AT_ONCE = 1_000_000
+_COUNTABLE = 10
 _MOST_COST = 1e150
 
 
@@ -38,8 +39,8 @@ class _Lists:
 
     @classmethod
     def of(cls, table: Ints, origin: Ints, values: Floats) -> "_Lists":
-        rows, places = np.nonzero(table >= 0)
-        return cls(rows, table[rows, places], origin, values)
+        places = np.flatnonzero(table >= 0)
+        return cls(places // max(table.shape[1], 1), table.ravel()[places], origin, values)
 
 
 class Grounder:
@@ -102,9 +103,9 @@ class Grounder:
         none = _Lists.of(np.zeros((0, 0), np.int64), np.zeros(0, np.int64), np.zeros(0))
         terms = _stacked([none, *self._terms])
         counts = _stacked([replace(none, values=np.zeros((0, 2))), *self._counts])
-        ids, atoms = np.unique(np.append(terms.literals, counts.literals) // 2, return_inverse=True)
+        ids, atoms = numbered(np.append(terms.literals, counts.literals) >> 1)
         own, counted = np.split(2 * atoms, [len(terms.literals)])
-        lists = matrix(terms.rows, own + terms.literals % 2, len(terms.origin), len(ids))
+        lists = matrix(terms.rows, own + (terms.literals & 1), len(terms.origin), len(ids))
         bounded = matrix(counts.rows, counted + counts.literals % 2, len(counts.origin), len(ids))
         network = Network(
             lists,
@@ -176,12 +177,15 @@ class Grounder:
             for each in rule.instances
             if not callable(each.weight)
         )
+        most = LAZY_HARD if rule.hard else LAZY_SOFT
         return (
-            size > (LAZY_HARD if rule.hard else LAZY_SOFT)
+            size > most
             and len(query.open) > 1
             and any(literal.positive for literal, _ in query.open)
             and not (query.spread or rule.scale)
             and all(costs)
+            # The evidence may settle most groundings, and a few can be counted quickly.
+            and (size > _COUNTABLE * most or query.count() > most)
         )
 
     def _check_fits(self, pattern: Pattern, query: Query, size: float) -> None:
@@ -210,9 +214,12 @@ class Grounder:
         # The last column keeps huge weights from swallowing the others in a sum.
         found = query.select(
             [*atoms_sql, instance, f"sum({weight})::DOUBLE", f"abs({weight}) > {LARGEST_COST}"],
-            "GROUP BY ALL HAVING count(*) > 0 ORDER BY ALL" + (f" LIMIT {limit}" if limit else ""),
+            "GROUP BY ALL HAVING count(*) > 0" + (f" ORDER BY ALL LIMIT {limit}" if limit else ""),
         )
-        *ids, origin, cost, _ = (np.asarray(column) for column in found.values())
+        *ids, origin, cost, is_huge = (np.asarray(column) for column in found.values())
+        # DuckDB's order varies from run to run, and it is slower to sort.
+        order = row_order([*ids, origin, is_huge.astype(int)])
+        *ids, origin, cost = (column[order] for column in [*ids, origin, cost])
         cost = cost * pattern.factor * query.multiplicity
         if not (np.abs(cost) < _MOST_COST).all():
             raise InputError(
@@ -227,7 +234,7 @@ class Grounder:
                 alive &= possible
             columns.append(2 * atoms + literal.positive)
         cost = np.full(len(cost), np.inf) if pattern.rule.hard else cost
-        return np.hstack(columns)[alive], first + origin[alive], cost[alive]
+        return np.hstack(columns).compress(alive, 0), first + origin[alive], cost[alive]
 
     def _spread(self, literal: Literal, firsts: Ints) -> tuple[Ints, Mask]:
         """The unknown atoms for every value, and the rows in which no known one is against it."""

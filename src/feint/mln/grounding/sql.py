@@ -119,6 +119,10 @@ class Query:
             f"WHERE {' AND '.join(conditions) or 'true'} {ending}"
         )
 
+    def count(self) -> int:
+        """The bindings that the evidence does not rule out."""
+        return int(self.select(["count(*)"])["c0"][0])
+
     def size(self) -> float:
         """A bound on the bindings that the query visits, found without visiting them all."""
         joined = {variable for each in self._inner for variable in each[1]}

@@ -11,6 +11,7 @@ from feint.mln.arrays import Floats
 from feint.mln.deadlines import OutOfTime
 from feint.mln.evidence import Evidence
 from feint.mln.grounding.sql import Database
+from feint.mln.inference import BURN_IN
 from feint.mln.learning.adversary import Adversary
 from feint.mln.learning.examples import exposed_example, likelihood_examples
 from feint.mln.learning.fit import Fit, Task, fit_exactly
@@ -100,7 +101,7 @@ class _Conditional(_Likelihood):
     def held_out_loss(self, weights: Floats, task: Task) -> float:
         """That of each label by itself, given the evidence."""
         network, values = weighted(self._example.network, weights), self._example.values
-        found = probabilities(network, task.seed, deadline=task.deadline)
+        found = probabilities(network, task.seed, None, BURN_IN, task.deadline)
         if not found.converged.all():
             raise OutOfTime
         return -float(log_likelihoods(found.means, found.errors, values == 1)[values != OPEN].sum())

@@ -11,10 +11,9 @@ from feint.mln.arrays import Floats, Mask
 from feint.mln.deadlines import deadline_after, part_way, supervised
 from feint.mln.evidence import TRUE, UNKNOWN, Evidence
 from feint.mln.grounding.knowledge import Knowledge
-from feint.mln.inference import TIME_LIMIT, check_no_agents, marginals_of
+from feint.mln.inference import BURN_IN, TIME_LIMIT, check_no_agents, marginals_of
 from feint.mln.problem import Problem, checked_names
 from feint.mln.program import Program
-from feint.mln.solvers.probabilities import BURN_IN
 from feint.mln.syntax.databases import Source, databases
 
 _LEAST_CHANCE = 1e-12

@@ -19,6 +19,7 @@ from feint.mln.solvers.walk import Walk
 # Components under the first size are solved together, up to the second, to spare solver calls.
 _SMALL, _BUNDLE = 30, 1000
 _QUICK_SECONDS, _KICKS = 2.0, 2000
+_RELAXATION_SECONDS = 0.5
 _RELATIVE_ROUNDING = 1e-14
 _MOST_ROUNDING = 1e-4
 
@@ -142,22 +143,23 @@ def _solve_by_size(
 def _solve_part(
     part: Network, deadline: float, gap: float, random: np.random.Generator
 ) -> tuple[Mask, float]:
-    """HiGHS gets a short try alone. If that proves nothing, local search gives it a start."""
+    """The linear relaxation, then a short integer search, then a long one from a local optimum."""
     walk = Walk(part, random)
     world = np.zeros(part.atoms, bool)
     bound = float(np.minimum(part.cost, 0).sum())
     if expired(deadline):
         return walk.descend(world), bound
     program = integer_program(part)
-    for is_first_try in (True, False):
-        soon = time.monotonic() + _QUICK_SECONDS
-        if is_first_try:
-            outcome = program.solve(min(deadline, soon), gap, None)
-        else:
+    for attempt in ("relaxed", "quick", "full"):
+        if attempt == "full":
+            soon = time.monotonic() + _QUICK_SECONDS
             world = walk.search(world, min(part_way(deadline, 0.25), soon), _KICKS)
-            if expired(deadline):
-                break
-            outcome = program.solve(deadline, gap, world if part.penalty(world) < np.inf else None)
+        if expired(deadline):
+            continue
+        seconds = {"relaxed": _RELAXATION_SECONDS, "quick": _QUICK_SECONDS, "full": np.inf}[attempt]
+        start = world if attempt == "full" and part.penalty(world) < np.inf else None
+        end = min(deadline, time.monotonic() + seconds)
+        outcome = program.solve(end, gap, start, relaxed=attempt == "relaxed")
         bound = max(bound, outcome.bound)
         if outcome.world is not None and part.penalty(outcome.world) <= part.penalty(world):
             world = outcome.world

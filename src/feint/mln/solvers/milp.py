@@ -1,12 +1,12 @@
 """A network as an integer program, solved by HiGHS."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from feint.mln.arrays import Floats, Ints, Mask
+from feint.mln.arrays import Floats, Ints, Mask, unroll
 from feint.mln.network import Matrix, Network, entry_rows
 from feint.mln.solvers.highs import LinearProgram, Outcome, minimise
 
@@ -49,9 +49,7 @@ class Program:
         block = sparse.csr_array((values, places), (lists.shape[0], sum(map(len, self._costs))))
         self._rows.append((block, least - base, most - base))
 
-    def solve(
-        self, deadline: float, gap: float, start: Mask | None, options: dict[str, Any] | None = None
-    ) -> Outcome:
+    def solve(self, deadline: float, gap: float, start: Mask | None, relaxed: bool = False) -> Outcome:
         costs = np.concatenate(self._costs)
         for block, _, _ in self._rows:
             block.resize(block.shape[0], len(costs))
@@ -62,17 +60,18 @@ class Program:
             sparse.vstack(blocks, "csr"),
             np.concatenate(least),
             np.concatenate(most),
-            whole=np.arange(len(costs)) < self.atoms,
+            whole=np.arange(len(costs)) < (0 if relaxed else self.atoms),
         )
-        found = minimise(program, deadline, gap, start, options=options)
+        found = minimise(program, deadline, gap, start)
         return Outcome(None if found.values is None else found.values[: self.atoms], found.bound)
 
 
 def integer_program(network: Network, aggregate: bool = True) -> Program:
     """Each soft term gets a variable that is 1 when the term holds."""
     program = Program(network.atoms)
+    cliques = None
     if aggregate:
-        network = _with_cliques_counted(network, program)
+        network, cliques = _with_cliques_counted(network, program)
     terms, cost, sizes, hard = network.terms, network.cost, network.sizes, network.hard
     program.offset += float(cost[sizes == 0].sum())
     program.charge(terms[~hard & (sizes == 1)], cost[~hard & (sizes == 1)])
@@ -86,10 +85,39 @@ def integer_program(network: Network, aggregate: bool = True) -> Program:
     columns, each = program.columns(cost[(sizes > 1) & (cost < 0)]), np.arange(rewards.nnz + 1)
     singly = sparse.csr_array((rewards.data, rewards.indices, each), (rewards.nnz, terms.shape[1]))
     program.rows(singly, 0.0, np.inf, (each[:-1], columns[entry_rows(rewards)]))
+    if cliques:
+        _tie_rewards_to_counts(program, cliques, rewards, columns)
     return program
 
 
-def _with_cliques_counted(network: Network, program: Program) -> Network:
+@dataclass(frozen=True)
+class _Cliques:
+    """`steps` has the program's variable for each entry of `members`, which is [cliques, literals]."""
+
+    members: Matrix
+    steps: Ints
+
+
+def _tie_rewards_to_counts(
+    program: Program, cliques: _Cliques, rewards: Matrix, columns: Ints
+) -> None:
+    """A reward that needs a whole clique to be false excludes each step of its count.
+
+    Otherwise the relaxation could spread one true atom thinly, and keep most of the reward.
+    """
+    members = cliques.members
+    sizes = np.diff(members.indptr)
+    false = sparse.csr_array((members.data, members.indices ^ 1, members.indptr), members.shape)
+    overlaps = (false @ rewards.T).tocoo()
+    is_whole = overlaps.data == sizes[overlaps.row]
+    clique, reward = overlaps.row[is_whole], overlaps.col[is_whole]
+    pair, step = unroll(sizes[clique])
+    both = np.append(cliques.steps[members.indptr[clique[pair]] + step], columns[reward[pair]])
+    empty = sparse.csr_array((len(pair), members.shape[1]))
+    program.rows(empty, -1.0, np.inf, (np.tile(np.arange(len(pair)), 2), both))
+
+
+def _with_cliques_counted(network: Network, program: Program) -> tuple[Network, _Cliques]:
     """Where all pairs of some atoms cost q, the k-th true one costs (k - 1) q.
 
     That takes one row in place of one a pair, and its relaxation is far tighter. It needs a merged
@@ -117,4 +145,4 @@ def _with_cliques_counted(network: Network, program: Program) -> Network:
     program.rows(lists, 0.0, 0.0, (rows, steps))
     kept = np.ones(len(network.cost), bool)
     kept[pairs[complete[group[left]]]] = False
-    return network.keeping(kept)
+    return network.keeping(kept), _Cliques(lists, steps)

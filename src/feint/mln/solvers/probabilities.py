@@ -13,7 +13,6 @@ from feint.mln.solvers.distribution import Distribution
 from feint.mln.solvers.presolve import literal_cost_ranges
 from feint.mln.solvers.scaling import LARGEST_COST, hardened, oversized
 
-BURN_IN = 100
 # A world that costs this much more than another has no weight beside it.
 _NEGLIGIBLE = 1e3
 
@@ -39,10 +38,10 @@ class Probabilities:
 
 def probabilities(
     network: Network,
-    seed: int = 0,
-    steps: int | None = None,
-    burn_in: int = BURN_IN,
-    deadline: float = np.inf,
+    seed: int,
+    steps: int | None,
+    burn_in: int,
+    deadline: float,
 ) -> Probabilities:
     """Raises `Infeasible`, and `OutOfTime` if no legal world is found."""
     report("summing out variables")

@@ -3,7 +3,10 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -26,8 +29,21 @@ _SOFT = re.compile(rf"({NUMBER})\s+{_ATOM}")
 _FUNCTION_VALUE = re.compile(rf"({ARGUMENT.pattern}?)\s*=\s*{_ATOM}")
 _QUOTED_LIST = re.compile(rf"\s*(?:{ARGUMENT.pattern})\s*(?:,\s*(?:{ARGUMENT.pattern})\s*)*")
 _STATES = {"": TRUE, "!": FALSE, "?": UNKNOWN}
+_NOT_SEPARATORS = bytes(set(range(256)) - set(b",\n"))
 
-_Row = tuple[int, str, str]  # A line's number, its sign and its arguments.
+
+@dataclass
+class _Rows:
+    """For each atom of a predicate: its line's number, its sign, and its arguments as one text."""
+
+    numbers: list[int] = field(default_factory=list)
+    signs: list[str] = field(default_factory=list)
+    listings: list[str] = field(default_factory=list)
+
+    def extend(self, numbers: Iterable[int], signs: Iterable[str], listings: Iterable[str]) -> None:
+        self.numbers += numbers
+        self.signs += signs
+        self.listings += listings
 
 
 def databases(program: Program, sources: Source | Sequence[Source] | None) -> list[Evidence]:
@@ -61,17 +77,23 @@ def parse_evidence(program: Program, text: str) -> Evidence:
 
 
 def _parse(program: Program, text: str, name: str) -> list[Evidence]:
-    found, rows = [Evidence()], [defaultdict[str, list[_Row]](list)]
+    found, rows = [Evidence()], [defaultdict[str, _Rows](_Rows)]
     lines = _ATOM_OR_OTHER.findall(without_comments(text, name))
-    for number, (sign, predicate, args, other) in enumerate(lines, 1):
+    first = 1
+    # Atoms of one predicate mostly follow each other, and are then taken together.
+    for predicate, group in groupby(lines, itemgetter(1)):
+        run = list(group)
+        numbers = range(first, first := first + len(run))
         if predicate:
-            rows[-1][predicate].append((number, sign, args))
-        elif (other := other.strip()) == "---" and program.dialect.family == "pracmln":
-            found.append(Evidence())
-            rows.append(defaultdict(list))
-        elif other:
-            with at(f"{name}:{number}"):
-                _unusual(program, other, name, number, found[-1], rows[-1])
+            rows[-1][predicate].extend(numbers, map(itemgetter(0), run), map(itemgetter(2), run))
+            continue
+        for number, (*_, other) in zip(numbers, run, strict=True):
+            if (other := other.strip()) == "---" and program.dialect.family == "pracmln":
+                found.append(Evidence())
+                rows.append(defaultdict(_Rows))
+            elif other:
+                with at(f"{name}:{number}"):
+                    _unusual(program, other, name, number, found[-1], rows[-1])
     for evidence, by_predicate in zip(found, rows, strict=True):
         evidence.facts += [_facts(program, name, *item) for item in by_predicate.items()]
     return [each for each in found if each.facts or each.domains] or found[:1]
@@ -83,7 +105,7 @@ def _unusual(
     name: str,
     number: int,
     evidence: Evidence,
-    rows: dict[str, list[_Row]],
+    rows: dict[str, _Rows],
 ) -> None:
     """A line that is not a plain atom."""
     family = program.dialect.family
@@ -92,20 +114,19 @@ def _unusual(
             domain_constants(found[2], program.dialect)
         )
     elif (found := _FUNCTION_VALUE.fullmatch(line)) and program.predicate(found[3]).is_function:
-        rows[found[3]].append((number, "", ",".join(filter(None, [found[1], found[4]]))))
+        rows[found[3]].extend([number], [""], [",".join(filter(None, [found[1], found[4]]))])
     elif (found := _SOFT.fullmatch(line)) and family in ("tuffy", "pracmln"):
         chance, predicate = float(found[1]), found[3]
-        chance, row = (1 - chance if found[2] == "!" else chance), (number, "", found[4] or "")
+        chance, listing = (1 - chance if found[2] == "!" else chance), found[4] or ""
         if chance in (0, 1):
-            rows[predicate].append((number, "" if chance else "!", row[2]))
+            rows[predicate].extend([number], ["" if chance else "!"], [listing])
         elif family == "pracmln":
             raise ValueError("pracmln's soft or fractional evidence is not supported")
         elif not 0 < chance < 1:
             raise ValueError(f"{found[1]} is not a probability")
         else:
-            constants = tuple(
-                column[0] for column in _facts(program, name, predicate, [row]).columns
-            )
+            facts = _facts(program, name, predicate, _Rows([number], [""], [listing]))
+            constants = tuple(column[0] for column in facts.columns)
             _prior(program, evidence, predicate).append(
                 Instance(constants, math.log(chance / (1 - chance)), f"{name}:{number}")
             )
@@ -129,8 +150,8 @@ def _prior(program: Program, evidence: Evidence, predicate: str) -> list[Instanc
     return next(r for r in evidence.rules if r.formula == Atom(predicate, variables)).instances
 
 
-def _facts(program: Program, name: str, predicate: str, rows: list[_Row]) -> Facts:
-    numbers, signs, listings = zip(*rows, strict=True)
+def _facts(program: Program, name: str, predicate: str, rows: _Rows) -> Facts:
+    numbers, signs, listings = rows.numbers, rows.signs, rows.listings
     dialect = program.dialect
     predicate = program.function_behind(predicate) or predicate
     with at(f"{name}:{numbers[0]}"):
@@ -141,11 +162,12 @@ def _facts(program: Program, name: str, predicate: str, rows: list[_Row]) -> Fac
 
     together = ",".join(listings)
     tokens = ARGUMENT.findall(together) if '"' in together else together.replace(",", " ").split()
-    commas = re.sub(STRING, "", "\n".join(listings)) if '"' in together else "\n".join(listings)
-    if len(tokens) != arity * len(rows) or {line.count(",") for line in commas.split("\n")} != {
-        max(arity - 1, 0)
-    }:
-        for number, _, listing in rows:
+    lines = "\n".join([*listings, ""])
+    bare = re.sub(STRING, "", lines) if '"' in together else lines
+    separators = bare.encode(errors="replace").translate(None, _NOT_SEPARATORS)
+    is_regular = separators == (b"," * (arity - 1) + b"\n") * len(listings)
+    if len(tokens) != arity * len(listings) or not is_regular:
+        for number, listing in zip(numbers, listings, strict=True):
             with at(f"{name}:{number}"):
                 if listing.strip() and not _QUOTED_LIST.fullmatch(listing):
                     raise ValueError(
@@ -161,5 +183,5 @@ def _facts(program: Program, name: str, predicate: str, rows: list[_Row]) -> Fac
                 )
     elif '"' in together:
         tokens = list(map(dialect.read, tokens))
-    states = np.fromiter(map(_STATES.__getitem__, signs), np.int8, len(rows))
+    states = np.fromiter(map(_STATES.__getitem__, signs), np.int8, len(signs))
     return Facts(predicate, [tokens[i::arity] for i in range(arity)], states, name, numbers)

@@ -70,3 +70,17 @@ def test_query_attacks_find_only_what_the_game_does(attacks):
     assert report.path == "full graph" and set(evaded(report)) <= set(evaded(exact))
     assert_evasions_replay(report, model, data)
     assert_evasions_replay(exact, model, data)
+
+
+def test_words_that_the_program_never_mentions():
+    head = "HasWord(page, word)\nLinks(page, page)\nSpam(page)\n"
+    program = mln.parse_program(
+        head + "1 [HasWord(p, Pills) ^ Spam(p)]\n1 [HasWord(p, Win) ^ Spam(p)]"
+    )
+    for words, cause in [(["Pills", "win"], "spells that Win"), (["0", "1"], "none of")]:
+        with pytest.raises(feint.InputError, match=cause):
+            MlnClassifier(program, words)
+    with pytest.warns(UserWarning, match="1 of the classifier's 3 words, such as Thesis"):
+        MlnClassifier(program, ["Pills", "Win", "Thesis"])
+    with pytest.raises(feint.InputError, match="reads HasWord or Links"):
+        MlnClassifier(mln.parse_program(head + "1 Spam(p)"), ["Pills"])

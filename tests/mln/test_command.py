@@ -39,11 +39,37 @@ def test_dual_writes_both(command):
 
 
 def test_flags_that_cannot_apply_are_named(command):
-    code, _, error = command(*f"{INFER} -m -lazy -tries 3 -maxSteps 9 -withEM".split())
+    flags = "-lazy -tries 3 -maxSteps 9 -withEM -mcsatParam 5 -lateSa -lazyNoApprox true -verbose 2"
+    code, _, error = command(*f"{INFER} -m {flags}".split())
     assert code == 0
-    assert all(
-        f"{flag} is ignored" in error for flag in ("-lazy", "-tries", "-maxSteps", "-withEM")
+    assert all(f"{flag} is ignored" in error for flag in flags.split() if flag[0] == "-")
+
+
+def test_an_explanation_is_printed(command):
+    lines = command(*INFER.split(), "--explain", "Q(A)")[1].splitlines()
+    assert lines[1] == "Q(A) is true. Changing it would cost 1"
+    assert lines[2].split() == ["+2", "!P(A)", "v", "Q(A)", "(weight", "2,", "true,", "p.mln:3)"]
+
+
+def test_learning_that_does_not_converge_exits_with_3(command):
+    code, out, _ = command(
+        *[
+            "mln",
+            "learn",
+            "-i",
+            "p.mln",
+            "-t",
+            "e.db",
+            "-o",
+            "out",
+            "-d",
+            "-ne",
+            "Q",
+            "-dNumIter",
+            "1",
+        ]
     )
+    assert code == 3 and "did not converge" in out and Path("out").exists()
 
 
 @pytest.mark.parametrize(
@@ -91,3 +117,4 @@ def test_it_imports_neither_torch_nor_pandas():
     line = [sys.executable, "-X", "importtime", "-m", "feint", *INFER.split(), "-m"]
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     assert "duckdb" in done.stderr and "torch" not in done.stderr and "pandas" not in done.stderr
+    assert "numba" not in done.stderr

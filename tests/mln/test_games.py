@@ -2,13 +2,14 @@
 
 import json
 import math
+import re
 from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from enumeration import CONSTANTS, cases, false_groundings, free
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from test_solvers import SIZE, WORLDS, random_network
 
@@ -199,3 +200,84 @@ def test_the_web_spam_example(command, tmp_path):
         "mln", "game", "-i", tmp_path / "game.mln", "-e", tmp_path / "site.db", "--json"
     )
     assert f"The spammer gets {json.loads(again)['utility']['Spammer']:.2f}" in out
+
+
+@settings(max_examples=15)
+@given(
+    seed=st.integers(0, 10**6), scales=st.sampled_from([(1e6, 1e6), (1e-9, 1e15), (1e18, 1e-12)])
+)
+def test_a_game_has_the_same_answer_at_any_scale(seed, scales):
+    network, penalties = random_network(seed)
+    assume(np.isfinite(penalties.min()))
+    random = np.random.default_rng(seed)
+    owner, role = random.integers(2, size=SIZE), random.integers(2, size=len(network.cost))
+    plain, scaled = (
+        solve(Game(replace(network, cost=network.cost.round(1) * factor), owner, role), Effort())
+        for factor in (1, np.array(scales)[role])
+    )
+    assert scaled.proved and scaled.value / scales[LEADER] == pytest.approx(plain.value, abs=1e-9)
+
+
+FRAUD = """
+Audited(clerk)
+Skim(clerk)
+Probe(clerk)
+clerk = {C}
+agent Insider controls Skim
+agent Firm controls Probe
+Insider: 2 Skim(c) ^ !Audited(c)
+Insider: -3 Skim(c) ^ Audited(c)
+Firm: -1 Probe(c)
+"""
+
+
+def test_a_predicate_without_rows_is_no_coin_flip():
+    with pytest.warns(UserWarning, match="no rows for Audited"):
+        assert mln.play(mln.parse_program(FRAUD)).utility["Insider"] == 2
+    flipped = mln.play(mln.parse_program(FRAUD), opened=["Audited"])
+    assert (flipped.utility["Insider"], flipped.state) == (0, ["Audited"])
+
+
+@pytest.mark.parametrize(
+    ("solver", "line", "cause"),
+    [
+        (mln.play, "-5 Skim(c)", ":12: this rule has no agent and no state"),
+        (mln.play, ":5 Skim(c)", ":12: in a game, a utility follows its agent"),
+        (mln.play, "insider: 5 Skim(c)", ":12: .*unknown agent insider"),
+        (mln.play, "Insider: 1e15 Skim(c) ^ Probe(c)", "utility of 1e.15"),
+        (mln.marginals, "", ":6: Insider is an agent"),
+        (mln.most_probable, "", ":6: Insider is an agent"),
+    ],
+)
+def test_slips(solver, line, cause):
+    with pytest.raises(InputError, match=cause):
+        solver(mln.parse_program(f"{FRAUD}\n{line}"), closed=["Audited"])
+
+
+@pytest.mark.parametrize("dialect", ["alchemy", "pracmln", "prac"])
+def test_a_price_for_each_account(dialect):
+    text = """Price(account, float_)
+        Buy(account)
+        Ban(account)
+        agent Buyer controls Buy
+        agent Site controls Ban
+        Buyer: 3 Buy(a) ^ !Ban(a)
+        Buyer: -c: Price(a, c) ^ Buy(a)
+        Site: 1 Buy(a) ^ Ban(a)
+        Site: -2*c: Price(a, c) ^ Ban(a)"""
+    text = re.sub(r"\b([ac])\b", r"?\1", text) if dialect == "prac" else text
+    program = mln.parse_program(mln.program_text(mln.parse_program(text, dialect)), dialect)
+    prices = "Price(A, 0.25)\nPrice(B, 1.25)\nPrice(C, 4)"
+    outcome = mln.play(program, mln.parse_evidence(program, prices))
+    assert (outcome.status, outcome.true, outcome.utility["Buyer"]) == ("optimal", ["Buy(B)"], 1.75)
+
+
+def test_a_decision_with_utilities_from_the_evidence():
+    text = "Worth(t, float_)\nCall(t)\nBuys(t)\n9 Call(x) <=> Buys(x)\n:w Worth(x, w) ^ Buys(x)\n:-1 Call(x)"
+    program = mln.parse_program(mln.program_text(mln.parse_program(text)))
+    outcome = mln.decide(
+        program, mln.parse_evidence(program, "Worth(A, 3)\nWorth(B, 0.5)"), ["Call"]
+    )
+    buys = 1 / (1 + math.exp(-4.5))
+    assert outcome.true == ["Call(A)"]
+    assert outcome.utility["agent"] == pytest.approx(3 * buys + 0.5 * (1 - buys) - 1)

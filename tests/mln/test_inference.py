@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import pandas as pd
 import pytest
-from enumeration import DIALECTS, cases
-from hypothesis import given, settings
+from enumeration import ATOMS, DIALECTS, cases
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from feint import InputError, mln
@@ -189,3 +189,104 @@ def test_odd_constants_stay_text(dialect):
         closed=["E"],
     )
     assert again.to_frame("P").t.tolist() == ["7"]
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "s / n > 0.5",
+        "s % n > 0",
+        "sqrt(s - 1) > 2",
+        "ln(s) != 0",
+        "pow(s - 1, 0.5) > 2",
+        "9 / n > 0 AND s > 1",
+    ],
+)
+def test_undefined_arithmetic_is_never_true(test):
+    text = f"*Stat(user, float_, float_)\nRisky(user)\n1 Stat(x, s, n), [{test}] => Risky(x)"
+    best = run(mln.most_probable, text, "Stat(A, 0, 0)\nStat(B, 9, 10)", "Risky", "tuffy")
+    assert best.true_atoms() == ['Risky("B")']
+
+
+def test_a_name_is_not_a_number():
+    text = "t = {Nan, Inf, Al, 7}\nP(t)\n1 x > 3 => P(x)"
+    assert run(mln.most_probable, text).true_atoms() == ["P(7)"]
+
+
+@pytest.mark.parametrize("weight", ["1e9", "1e15", "1e40"])
+def test_huge_weights_beside_small_ones(weight):
+    text = f"t = {{A, B, C}}\nP(t)\n{weight} P(B) v !P(A)\n{weight} P(B) v !P(C)\n1 P(C)\n2 !P(A)"
+    best = run(mln.most_probable, text)
+    assert (best.status, best.value, best.true_atoms()) == ("optimal", 0, ["P(B)", "P(C)"])
+    assert chances(text) == pytest.approx(chances(re.sub(rf"{weight} (.*)", r"\1.", text)))
+    opposed = f"{text}\n{weight} P(A)\n{weight} !P(A)"
+    with pytest.raises(InputError, match="weights above"):
+        chances(opposed)
+    assert run(mln.most_probable, opposed).true_atoms() == ["P(B)", "P(C)"]
+
+
+def test_tiny_weights():
+    best = run(mln.most_probable, TWO + "3e-13 P(x)\n2e-13 !P(A)\n4e-13 !P(B)")
+    assert (best.status, best.true_atoms()) == ("optimal", ["P(A)"])
+
+
+def test_the_predicate_that_alchemy_makes_of_a_function():
+    text = "Busy(n)\nn boss(n)\n1 Busy(b) v !isReturnValueOfboss(b, x)\n2 Busy(x) ^ isReturnValueOfsucc(y, x) => Busy(y)"
+    same = "Busy(n)\nn boss(n)\n1 Busy(boss(x))\n2 Busy(x) => Busy(succ(x))"
+    expected = pytest.approx(chances(same, "1 = boss(2)", "Busy"))
+    assert chances(text, "isReturnValueOfboss(1, 2)", "Busy") == expected
+    assert chances(mln.program_text(mln.parse_program(text)), "1 = boss(2)", "Busy") == expected
+
+
+def test_the_atoms_that_a_block_excludes_are_listed():
+    found = chances("size = {S, M, L}\nWears(who, size!)", "Wears(Ann, S)\n!Wears(Ann, L)", "Wears")
+    assert found == {"Wears(Ann,M)": 0}
+
+
+def test_pracmlns_float():
+    assert chances("c = {C}\nH(c)\nlog(float(3)/4) H(x)", dialect="pracmln") == pytest.approx(
+        {"H(C)": 3 / 7}
+    )
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize(
+    ("prefix", "factor"), [("w:", 1), ("-w", -1), ("0.5*w:", 0.5), ("-2 * w ", -2)]
+)
+def test_weights_from_the_evidence(dialect, prefix, factor):
+    text = (
+        f"{'*' * (dialect in ('tuffy', 'rockit'))}Sim(t, float_)\nP(t)\n{prefix} !Sim(x, w) v P(x)"
+    )
+    text = re.sub(r"\b([xw])\b", r"?\1", text) if dialect == "prac" else text
+    program = mln.parse_program(mln.program_text(mln.parse_program(text, dialect)), dialect)
+    frame = pd.DataFrame({"t": ["A", "B"], "w": [1.5, -2e-05]})
+    found = mln.marginals(program, {"Sim": frame}, "P").to_frame("P")
+    assert found.probability.tolist() == [sigmoid(1.5 * factor), sigmoid(-2e-05 * factor)]
+
+
+@pytest.mark.parametrize("dialect", ["alchemy", "tuffy", "prac"])
+@settings(max_examples=12, phases=[Phase.generate])
+@given(data=st.data())
+def test_an_explanation_adds_up_to_what_the_change_would_cost(dialect, data):
+    case = data.draw(cases(dialect))
+    best = run(mln.most_probable, case.program, case.database, "P,Q,R", dialect, closed=["E"])
+    assume(best.status == "optimal")
+    world = dict.fromkeys(ATOMS, False) | dict.fromkeys(map(atom, best.true_atoms()), True)
+    world |= case.evidence
+    text = data.draw(st.sampled_from(list(best.to_dict())))
+    found = best.explain(text)
+    assume(not found.is_evidence)
+    changed = {atom(each): not world[atom(each)] for each in (text, found.partner) if each}
+    assert found.truth == world[atom(text)]
+    assert found.margin == pytest.approx(case.penalty(world | changed) - case.penalty(world))
+
+
+def test_an_explanation_names_ground_rules_and_weights():
+    text = "Link(t, t, float_)\nP(t)\nw: Link(x, y, w) ^ P(x) => P(y)\n-1 P(x)"
+    best = run(mln.most_probable, text, "P(A)\nLink(A, B, 2.5)\nLink(B, C, 0.5)", "P")
+    assert best.explain("P(B)").to_frame().values.tolist() == [
+        ["(Link(A, B, 2.5) ^ P(A)) => P(B)", 2.5, True, 2.5, "<program>:3"],
+        ["(Link(B, C, 0.5) ^ P(B)) => P(C)", 0.5, False, -0.5, "<program>:3"],
+        ["P(B)", -1, True, -1, "<program>:4"],
+    ]
+    assert repr(best.explain("P(A)")) == "P(A) is true, by the evidence"

@@ -2,12 +2,15 @@
 
 import contextlib
 import gzip
+import zipfile
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feint import InputError, mln
+from feint.mln.syntax import source
 
 HEAD = "P(t)\nR(t, u)\n"
 
@@ -94,6 +97,7 @@ def test_a_written_program_states_its_dialect_and_version():
 
 
 PIECES = 'P(x) R(x,y) P(A) P( ) ( , ! v ^ => <=> = < 1 -2.5 . EXIST x ?x + * [ ] | "a" : succ( \n'
+PIECES += " x: -x 2*x @ isReturnValueOf isReturnValueOfsucc(x,x)"
 
 
 @settings(max_examples=400)
@@ -110,3 +114,24 @@ def test_any_text_is_solved_or_refused(dialect, start, pieces):
         assert best.status in ("optimal", "infeasible")
     with contextlib.suppress(InputError):
         mln.parse_evidence(mln.parse_program(HEAD, dialect), " ".join(pieces))
+
+
+def test_a_zipped_pracmln_project(command, tmp_path):
+    project = tmp_path / "coins.pracmln"
+    with zipfile.ZipFile(project, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("query.conf", '{"grammar": "PRACGrammar"}')
+        archive.writestr("mlns/head.mln", "heads(coin)\nbent(coin)")
+        archive.writestr("mlns/model.mln", '#include "head.mln"\n1 bent(?c) => heads(?c)')
+        archive.writestr("dbs/toss.db", "bent(penny)")
+    with pytest.raises(
+        InputError, match=r"zipped pracmln.*--dialect prac\. .*model\.mln, toss\.db"
+    ):
+        mln.read_program(project)
+    with pytest.raises(InputError, match=r"it has no other\.mln"):
+        mln.read_program(f"{project}:other.mln", "prac")
+    flags = "--dialect", "prac", "-i", f"{project}:model.mln", "-e", f"{project}:toss.db", "-m"
+    assert command("mln", "infer", *flags, "-r", tmp_path / "out")[0] == 0
+    assert (tmp_path / "out").read_text() == "heads(penny) 1\n"
+    assert "one of the inputs" in command("mln", "infer", *flags, "-r", project)[2]
+    with patch.object(source, "MOST_CHARACTERS", 10), pytest.raises(InputError, match="limit"):
+        mln.read_program(f"{project}:model.mln", "prac")

@@ -16,6 +16,7 @@ from feint.mln.grounding.knowledge import Table, number
 from feint.mln.logic import (
     Atom,
     Constant,
+    Exists,
     Joined,
     Term,
     Variable,
@@ -149,6 +150,7 @@ class _Neighbourhood:
         self._knowledge = knowledge = problem.knowledge.with_tables(tables)
         self._marked: list[tuple[Rule, Instance, Table, tuple[Variable, ...]]] = []
         rules = []
+        self._sources: list[Rule] = []
         for rule in problem.rules:
             for narrowed in _narrowed(rule, atom, table.predicate.exclusive):
                 variables = tuple(
@@ -159,6 +161,7 @@ class _Neighbourhood:
                 knowledge.predicates[mark.predicate] = Predicate(mark.predicate, types)
                 marks = knowledge.table(mark.predicate)
                 self._marked += [(narrowed, each, marks, variables) for each in narrowed.instances]
+                self._sources += [rule] * len(narrowed.instances)
                 instances = [replace(each, weight=1.0) for each in narrowed.instances]
                 rules.append(
                     Rule(Joined("v", (narrowed.formula, mark)), rule.parameters, instances)
@@ -184,13 +187,18 @@ class _Neighbourhood:
                 key = int(origin), int(self._ids[atom])
                 falsity[key] = falsity.get(key, 0) + change[term]
         # A grounding that mentions the atom twice is met twice.
-        found = {self._reason(*key, rise): None for key, rise in falsity.items() if rise}
+        distinct = dict.fromkeys(
+            (self._sources[origin], self._reason(origin, mark, rise))
+            for (origin, mark), rise in falsity.items()
+            if rise
+        )
+        found = [reason for _, reason in distinct]
         counts = network.counts
         for origin in np.unique(
             counts.origin[counts.excess(counts.literals @ literal_truth(after)) > 0]
         ):
             place, _, text = self._grounder.describe(origin).rpartition(": |")
-            found[Reason(f"|{text}" if place else text, HARD, True, HARD, place)] = None
+            found.append(Reason(f"|{text}" if place else text, HARD, True, HARD, place))
         return sorted((each for each in found if each.weight), key=lambda each: -each.effect)
 
     def _reason(self, origin: int, mark: int, rise: float) -> Reason:
@@ -217,7 +225,8 @@ def _narrowed(rule: Rule, atom: Atom, exclusive: tuple[int, ...]) -> Iterator[Ru
     """The rule with the atom's constants filled in, for each place where its predicate stands."""
     if rule.count or rule.defines:
         return
-    free = set(free_variables(rule.formula)) - {rule.scale}
+    bound = {node.variable for node in walk(rule.formula) if isinstance(node, Exists)}
+    free = set(free_variables(rule.formula)) - bound - {rule.scale}
     for node in dict.fromkeys(walk(rule.formula)):
         if not (isinstance(node, Atom) and node.predicate == atom.predicate):
             continue

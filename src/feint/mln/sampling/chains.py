@@ -12,8 +12,6 @@ from feint.mln.sampling.layout import Layout
 from feint.mln.sampling.leaves import Leaves
 
 CHAINS = 8
-FORBIDDEN = 1e30
-"""The penalty for a violation at a level that keeps the hard rules."""
 FIRST_LEVELS = 12
 MOST_LEVELS = 40
 _FEWEST_LEVELS = 4
@@ -118,7 +116,7 @@ class Chains:
     def _place(self, worlds: Mask, betas: Floats) -> None:
         """[chains, levels, core atoms]"""
         chains, levels, core = worlds.shape
-        penalties = np.full(levels, FORBIDDEN)
+        penalties = np.full(levels, kernels.FORBIDDEN)
         if self.tempering is Tempering.ALL:
             coldness = np.minimum(betas[1:], 1 - 1e-15)
             penalties[1:] = _LEAST_PENALTY - _PENALTY_SCALE * np.log1p(-coldness)

@@ -17,6 +17,8 @@ from feint.mln.arrays import Floats, Ints, Mask
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+FORBIDDEN = 1e30
+"""The penalty for a violation at a level that keeps the hard rules."""
 # A group with more legal assignments than this, for each of its atoms, is left as it is.
 _ASSIGNMENTS_EACH_ATOM = 4
 # As NumPy scalars, these do not make numba compile a function once for each value.
@@ -101,6 +103,23 @@ class Symmetries(NamedTuple):
     draws: Lists
 
 
+class Exclusions(NamedTuple):
+    """
+    Attributes:
+        conflicts: For each atom, those of other variables that cannot be true with it.
+        pivots: The variables that have such atoms.
+        variable_of: [atoms]
+        costs: [atoms] What guides the choice of each. The least in a variable is 0.
+        none_costs: [variables] The same for none of its atoms.
+    """
+
+    conflicts: Lists
+    pivots: Ints
+    variable_of: Ints
+    costs: Floats
+    none_costs: Floats
+
+
 class Moves(NamedTuple):
     """
     Attributes:
@@ -120,10 +139,11 @@ class Moves(NamedTuple):
     group_tallies: Ints
     rival_tallies: Ints
     symmetries: Symmetries
+    exclusions: Exclusions
 
 
 class Scratch(NamedTuple):
-    """Room to work in. `room` is [rows, 3], and the flat arrays are [atoms + 1]."""
+    """Room to work in. `room` is [rows, 3], and the flat arrays hold at least [atoms + 1]."""
 
     flips: Ints
     queue: Ints
@@ -378,6 +398,64 @@ def _swapped_atoms(
     return size
 
 
+@_move
+def _eject(
+    energy: Energy, moves: Moves, state: State, level: Floats, scratch: Scratch, random: Generator
+) -> None:
+    """A variable takes a new value, the one that this displaces takes another, and so on.
+
+    That walks along the alternating cycles of a matching. The same walk backwards undoes it.
+    """
+    variables = moves.variables
+    exclusions = moves.exclusions
+    conflicts = exclusions.conflicts
+    world = state.world
+    path = scratch.flips
+    variable = exclusions.pivots[int(random.random() * len(exclusions.pivots))]
+    length = 0
+    credit = 0.0
+    displaced = 1
+    while displaced == 1 and length + 2 <= len(path):
+        old_cost = new_cost = exclusions.none_costs[variable]
+        total = math.exp(-level[0] * new_cost) if new_cost < math.inf else 0.0
+        chosen = -1
+        for entry in range(variables.starts[variable], variables.starts[variable + 1]):
+            atom = variables.items[entry]
+            if world[atom]:
+                old_cost = exclusions.costs[atom]
+                world[atom] = False
+                path[length] = atom
+                length += 1
+            weight = math.exp(-level[0] * exclusions.costs[atom])
+            total += weight
+            if random.random() * total < weight:
+                chosen = atom
+        displaced = 0
+        if chosen >= 0:
+            new_cost = exclusions.costs[chosen]
+            world[chosen] = True
+            path[length] = chosen
+            length += 1
+            for entry in range(conflicts.starts[chosen], conflicts.starts[chosen + 1]):
+                if world[conflicts.items[entry]]:
+                    displaced += 1
+                    variable = exclusions.variable_of[conflicts.items[entry]]
+        credit += level[0] * (new_cost - old_cost)
+
+    for i in range(length):
+        scratch.marks[path[i]] = world[path[i]]
+    for i in range(length):
+        world[path[i]] = not world[path[i]]
+    size = 0
+    for i in range(length):
+        if scratch.marks[path[i]] != world[path[i]]:
+            scratch.marks[path[i]] = world[path[i]]
+            scratch.queue[size] = path[i]
+            size += 1
+    if size and not displaced:
+        _try_flips(energy, state, level, scratch.queue[:size], credit, random)
+
+
 @_helper
 def _free_group(energy: Energy, atoms: Ints, state: State, scratch: Scratch) -> bool:
     """Prepare to assign these atoms afresh. Returns False if one of their strict rows is broken.
@@ -531,6 +609,9 @@ def advance(
                 if len(moves.strengths):
                     _flip_clusters(energy, moves, state, level, scratch, random)
                 _exchange(energy, moves, state, level, scratch, random)
+                if level[1] == FORBIDDEN and not state.score[1]:
+                    for _ in range(len(moves.exclusions.pivots)):
+                        _eject(energy, moves, state, level, scratch, random)
                 for group in range(len(groups.starts) - 1):
                     atoms = groups.items[groups.starts[group] : groups.starts[group + 1]]
                     assignments = _redraw_group(energy, atoms, state, level, scratch, random)

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from feint.mln.arrays import Floats, Ints, Mask, unroll
+from feint.mln.arrays import Floats, Ints, Mask, sums, unroll
 from feint.mln.network import Arguments, Matrix, Network, entry_rows
-from feint.mln.sampling.kernels import Energy, Lists, Moves, Scratch, State, Symmetries
+from feint.mln.sampling.kernels import Energy, Exclusions, Lists, Moves, Scratch, State, Symmetries
 from feint.mln.solvers.factors import find_blocks
 
 # One atom at a time seldom gets past a term that costs this much.
@@ -17,6 +17,9 @@ _RIVAL_COST = 2.0
 _HARD_BOND = 1e6
 _LARGEST_GROUP = 256
 _FEW_CONSTANTS = 16
+_LONGEST_WALK = 1024
+_MOST_CONFLICTS = 2e7
+_BALANCING_ROUNDS = 50
 
 
 class Layout:
@@ -75,6 +78,7 @@ class Layout:
             np.zeros((len(groups.starts) - 1, 2), np.int64),
             np.zeros(len(rivals.starts) - 1, np.int64),
             symmetries,
+            _exclusions(network, is_block, variable_of, self._linear),
         )
         self.has_hard_rules = bool((violations == 1).any())
         self.size = 10 * network.atoms + self._pairs.nnz // 4 + self._rows.nnz + bonds.nnz
@@ -95,7 +99,7 @@ class Layout:
     def scratch(self) -> Scratch:
         size = len(self._linear) + 1
         return Scratch(
-            flips=np.zeros(size, np.int64),
+            flips=np.zeros(max(size, _LONGEST_WALK), np.int64),
             queue=np.zeros(size, np.int64),
             values=np.zeros(size, np.int64),
             marks=np.zeros(size, np.int64),
@@ -193,6 +197,39 @@ def _bonds(network: Network, products: Matrix, variables: Lists, variable_of: In
     ] = 0
     bonds.eliminate_zeros()
     return bonds
+
+
+def _exclusions(network: Network, is_block: Mask, variable_of: Ints, linear: Floats) -> Exclusions:
+    counts = network.counts
+    pairs = network.terms[network.hard & (network.sizes == 2)]
+    sets = sparse.vstack([pairs, counts.literals[~is_block & (counts.most == 1)]], "csr")[:, 1::2]
+    count = int(variable_of.max()) + 1
+    conflicts = sparse.csr_array((network.atoms, network.atoms))
+    if is_block.any() and (np.diff(sets.indptr) ** 2.0).sum() <= _MOST_CONFLICTS:
+        conflicts = sparse.csr_array(sets.T @ sets)
+        conflicts.data[:] = variable_of[entry_rows(conflicts)] != variable_of[conflicts.indices]
+        conflicts.eliminate_zeros()
+    none_costs = np.zeros(count)
+    none_costs[variable_of[counts.literals[is_block & (counts.least > 0)].indices // 2]] = np.inf
+
+    # Sinkhorn's scaling. A value that many variables want is made dearer, or walks would stay there.
+    costs = linear.copy()
+    for _ in range(_BALANCING_ROUNDS if conflicts.nnz else 0):
+        lowest = none_costs.copy()
+        np.minimum.at(lowest, variable_of, costs)
+        weights = np.exp(lowest[variable_of] - costs)
+        totals = sums(variable_of, weights, count) + np.exp(lowest - none_costs)
+        chances = weights / totals[variable_of]
+        costs += np.log(np.maximum(chances + conflicts @ chances, 1))
+    lowest = none_costs.copy()
+    np.minimum.at(lowest, variable_of, costs)
+    return Exclusions(
+        _lists_of(conflicts),
+        np.unique(variable_of[conflicts.indices]).astype(np.int64),
+        variable_of.astype(np.int64),
+        costs - lowest[variable_of],
+        none_costs - lowest,
+    )
 
 
 def _symmetries(arguments: Arguments | None, is_stiff: Mask) -> Symmetries:

@@ -5,7 +5,8 @@ import numpy as np
 from feint.mln.arrays import Ints, Mask
 from feint.mln.deadlines import OutOfTime, expired, report
 from feint.mln.network import Network
-from feint.mln.sampling.chains import CHAINS, FORBIDDEN, Chains, Tempering
+from feint.mln.sampling.chains import CHAINS, Chains, Tempering
+from feint.mln.sampling.kernels import FORBIDDEN
 from feint.mln.sampling.layout import Layout
 from feint.mln.sampling.leaves import Leaves
 from feint.mln.solvers.best import best_world

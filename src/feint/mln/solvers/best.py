@@ -134,7 +134,7 @@ def _solve_by_size(
     if coarse.penalty == np.inf:
         return coarse
     fine = best_world(hardened(network, large, network.holding(coarse.world)), deadline, gap, seed)
-    world = min(coarse.world, fine.world, key=network.penalty)
+    world = min(fine.world, coarse.world, key=network.penalty)
     penalty = network.penalty(world)
     bound = coarse.bound - coarse.tolerance
     return Solution(world, penalty, bound, penalty - bound, tolerance=0.0)

@@ -49,7 +49,9 @@ class Program:
         block = sparse.csr_array((values, places), (lists.shape[0], sum(map(len, self._costs))))
         self._rows.append((block, least - base, most - base))
 
-    def solve(self, deadline: float, gap: float, start: Mask | None, relaxed: bool = False) -> Outcome:
+    def solve(
+        self, deadline: float, gap: float, start: Mask | None, relaxed: bool = False
+    ) -> Outcome:
         costs = np.concatenate(self._costs)
         for block, _, _ in self._rows:
             block.resize(block.shape[0], len(costs))

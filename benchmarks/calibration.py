@@ -20,13 +20,11 @@ from structured import FAMILIES
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--each", type=int, default=10, help="Networks of each family.")
+    parser.add_argument("--each", type=int, default=12, help="Networks of each family.")
     parser.add_argument("--family", nargs="*", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--seed", type=int, default=0, help="Of the first network.")
     options = parser.parse_args()
-    print(
-        "family, seed: atoms, largest miss, largest stated error, share within 3 errors, seconds, CPU"
-    )
+    print("family, seed: atoms, largest miss and stated error, share within 3 errors, seconds, CPU")
     rows = []
     for family in options.family:
         for seed in range(options.seed, options.seed + options.each):
@@ -45,7 +43,8 @@ def main():
             )
             print(
                 f"{family}, {seed}: {len(misses)}, {misses.max():.4f}, {frame.error.max():.4f}, "
-                f"{covered.mean():.3f}, {seconds:.1f}, {cpu:.1f}{'' if found.converged else f' ({found})'}",
+                f"{covered.mean():.3f}, {seconds:.1f}, {cpu:.1f}",
+                "" if found.converged else found,
                 flush=True,
             )
     print(
@@ -55,8 +54,8 @@ def main():
         own = [row[1:] for row in rows if family in (row[0], "all")]
         atoms, misses, covered, seconds, converged = np.array(own, float).T
         print(
-            f"{family}: {converged.sum():.0f} of {len(own)}, {atoms.sum():.0f}, {misses.max():.4f}, "
-            f"{covered.sum() / atoms.sum():.1%}, {seconds.mean():.1f}, {seconds.max():.1f}"
+            f"{family}: {converged.sum():.0f} of {len(own)}, {atoms.sum():.0f}, "
+            f"{misses.max():.4f}, {covered.sum() / atoms.sum():.1%}, {seconds.mean():.1f}, {seconds.max():.1f}"
         )
 
 

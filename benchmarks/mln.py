@@ -106,7 +106,7 @@ def feint(folder):
 
 def highs(folder):
     network = ground(folder)
-    outcome = integer_program(network, aggregate=False).solve(LIMIT, 0.0, None)
+    outcome = integer_program(network, aggregate=False).solve(time.monotonic() + LIMIT, 0.0, None)
     value = np.inf if outcome.world is None else network.penalty(outcome.world)
     return value, value - outcome.bound < 1e-4
 

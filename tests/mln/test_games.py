@@ -273,7 +273,8 @@ def test_a_price_for_each_account(dialect):
 
 
 def test_a_decision_with_utilities_from_the_evidence():
-    text = "Worth(t, float_)\nCall(t)\nBuys(t)\n9 Call(x) <=> Buys(x)\n:w Worth(x, w) ^ Buys(x)\n:-1 Call(x)"
+    text = "Worth(t, float_)\nCall(t)\nBuys(t)\n9 Call(x) <=> Buys(x)\n"
+    text += ":w Worth(x, w) ^ Buys(x)\n:-1 Call(x)"
     program = mln.parse_program(mln.program_text(mln.parse_program(text)))
     outcome = mln.decide(
         program, mln.parse_evidence(program, "Worth(A, 3)\nWorth(B, 0.5)"), ["Call"]

@@ -231,7 +231,8 @@ def test_tiny_weights():
 
 
 def test_the_predicate_that_alchemy_makes_of_a_function():
-    text = "Busy(n)\nn boss(n)\n1 Busy(b) v !isReturnValueOfboss(b, x)\n2 Busy(x) ^ isReturnValueOfsucc(y, x) => Busy(y)"
+    text = "Busy(n)\nn boss(n)\n1 Busy(b) v !isReturnValueOfboss(b, x)\n"
+    text += "2 Busy(x) ^ isReturnValueOfsucc(y, x) => Busy(y)"
     same = "Busy(n)\nn boss(n)\n1 Busy(boss(x))\n2 Busy(x) => Busy(succ(x))"
     expected = pytest.approx(chances(same, "1 = boss(2)", "Busy"))
     assert chances(text, "isReturnValueOfboss(1, 2)", "Busy") == expected

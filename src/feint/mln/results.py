@@ -167,7 +167,7 @@ class Marginals(_Result):
         return self.columns(np.concatenate([self.ids[:0], *asked]))
 
     def columns(self, ids: Ints) -> dict[str, Any]:
-        """An atom that no rule mentions is as likely true as false, unless its block rules it out."""
+        """An atom that no rule mentions has even odds, unless its block rules it out."""
         place, mentioned = lookup(ids, self.ids)
         place = np.where(mentioned, place, len(self.ids))
         found = self.found

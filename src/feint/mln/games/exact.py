@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from feint.mln.arrays import Mask
-from feint.mln.deadlines import expired, part_way, report
-from feint.mln.games.game import FOLLOWER, LEADER, TIE, Game, OutOfTime, Play, better
+from feint.mln.deadlines import OutOfTime, expired, part_way, report
+from feint.mln.games.game import FOLLOWER, LEADER, TIE, Game, Play, better
 from feint.mln.games.master import Master
 from feint.mln.games.responses import replay
 from feint.mln.network import OPEN, Infeasible

@@ -11,8 +11,8 @@ import numpy as np
 
 from feint.core.errors import FeintError
 from feint.mln.arrays import Floats, Mask
-from feint.mln.deadlines import expired, part_way, report
-from feint.mln.games.game import FOLLOWER, LEADER, Game, OutOfTime, Play, better
+from feint.mln.deadlines import OutOfTime, expired, part_way, report
+from feint.mln.games.game import FOLLOWER, LEADER, Game, Play, better
 from feint.mln.games.responses import replay
 from feint.mln.network import Infeasible, Network
 from feint.mln.solvers.best import best_world

@@ -3,8 +3,8 @@
 import numpy as np
 
 from feint.mln.arrays import Mask
-from feint.mln.deadlines import expired
-from feint.mln.games.game import FOLLOWER, LEADER, TIE, Game, OutOfTime, Play
+from feint.mln.deadlines import OutOfTime, expired
+from feint.mln.games.game import FOLLOWER, LEADER, TIE, Game, Play
 from feint.mln.games.model import Model, gains_of
 from feint.mln.network import Infeasible
 from feint.mln.solvers.best import best_world

@@ -29,8 +29,8 @@ def game_problem(
     for name in idle:
         if not any(facts.predicate == name for facts in evidence.facts):
             warnings.warn(
-                f"the evidence has no rows for {name}, so it is false everywhere. To make it state, "
-                f"give it a weighted rule, or open it (-ow {name})",
+                f"the evidence has no rows for {name}, so it is false everywhere. To make it "
+                f"state, give it a weighted rule, or open it (-ow {name})",
                 stacklevel=1,
             )
     return Problem(program, evidence, list(actions), shut | set(idle), opened)

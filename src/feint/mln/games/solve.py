@@ -7,10 +7,10 @@ import numpy as np
 
 from feint.core.errors import InputError
 from feint.mln.arrays import Floats, Ints, Mask
-from feint.mln.deadlines import part_way
+from feint.mln.deadlines import OutOfTime, part_way
 from feint.mln.games.chance import solve_with_chance
 from feint.mln.games.exact import solve_exactly
-from feint.mln.games.game import CHANCE, FOLLOWER, LEADER, Game, OutOfTime, Play
+from feint.mln.games.game import CHANCE, FOLLOWER, LEADER, Game, Play
 from feint.mln.games.lagrangian import solve_by_relaxation
 from feint.mln.games.pruning import outdone
 from feint.mln.games.responses import replay

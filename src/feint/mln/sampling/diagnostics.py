@@ -36,7 +36,7 @@ def chains_agree(draws: Floats, most_r_hat: float = WARM_R_HAT) -> bool:
 
 
 def estimates(batches: Floats, length: int) -> Estimates:
-    """From [batches, chains, atoms] means of `length` draws each. There are 4, 8, 12, ... batches."""
+    """From [batches, chains, atoms] means of `length` draws each, in a multiple of 4 batches."""
     count = len(batches) // 2
     halves = np.concatenate([batches[:count], batches[count:]], 1)
     half_means = halves.mean(0, dtype=float)

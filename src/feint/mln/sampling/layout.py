@@ -212,7 +212,7 @@ def _exclusions(network: Network, is_block: Mask, variable_of: Ints, linear: Flo
     none_costs = np.zeros(count)
     none_costs[variable_of[counts.literals[is_block & (counts.least > 0)].indices // 2]] = np.inf
 
-    # Sinkhorn's scaling. A value that many variables want is made dearer, or walks would stay there.
+    # Sinkhorn's scaling. A value that many variables want gets dearer, or walks would stay there.
     costs = linear.copy()
     for _ in range(_BALANCING_ROUNDS if conflicts.nnz else 0):
         lowest = none_costs.copy()

@@ -81,7 +81,7 @@ def without_leaves(network: Network) -> tuple[Leaves, Network]:
 
 
 def _find_leaves(network: Network) -> tuple[Ints, Ints]:
-    """Atoms in soft terms alone, of which none is another's parent, and their [leaves, 2] parents."""
+    """Atoms in soft terms alone, none of them another's parent, and their [leaves, 2] parents."""
     barred = np.zeros(network.atoms, bool)
     barred[network.terms[network.hard | (network.sizes > _MOST_PARENTS + 1)].indices // 2] = True
     barred[network.counts.literals.indices // 2] = True

@@ -94,7 +94,7 @@ def integer_program(network: Network, aggregate: bool = True) -> Program:
 
 @dataclass(frozen=True)
 class _Cliques:
-    """`steps` has the program's variable for each entry of `members`, which is [cliques, literals]."""
+    """`steps` has the program's variable for each entry of the [cliques, literals] `members`."""
 
     members: Matrix
     steps: Ints

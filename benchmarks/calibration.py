@@ -55,7 +55,8 @@ def main():
         atoms, misses, covered, seconds, converged = np.array(own, float).T
         print(
             f"{family}: {converged.sum():.0f} of {len(own)}, {atoms.sum():.0f}, "
-            f"{misses.max():.4f}, {covered.sum() / atoms.sum():.1%}, {seconds.mean():.1f}, {seconds.max():.1f}"
+            f"{misses.max():.4f}, {covered.sum() / atoms.sum():.1%}, "
+            f"{seconds.mean():.1f}, {seconds.max():.1f}"
         )
 
 

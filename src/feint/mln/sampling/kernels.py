@@ -127,6 +127,7 @@ class Moves(NamedTuple):
         bonds, strengths: For each variable, those that it likes to equal or, if negative, not to.
         rivals: Atoms that compete to be true: those of a count, or a pair that strongly repels.
         groups: Atoms that strict rows tie together.
+        memberships: [atoms] How many groups each is in.
         group_tallies: [groups, 2] How often each had too many assignments to list, and a choice.
         rival_tallies: [rivals] How often two of them traded values.
     """
@@ -136,6 +137,7 @@ class Moves(NamedTuple):
     strengths: Floats
     rivals: Lists
     groups: Lists
+    memberships: Ints
     group_tallies: Ints
     rival_tallies: Ints
     symmetries: Symmetries
@@ -219,14 +221,15 @@ def _try_flips(
 @_move
 def _gibbs(
     energy: Energy,
-    variables: Lists,
+    moves: Moves,
     state: State,
     level: Floats,
     scratch: Scratch,
     random: Generator,
     sums: Floats,
 ) -> None:
-    """Draw each variable given the rest. Its conditional probabilities are added to any `sums`."""
+    """Draw each variable given the rest. Any `sums` get the chances of atoms in no group."""
+    variables = moves.variables
     weights = scratch.weights
     violations = scratch.violations
     for variable in range(len(variables.starts) - 1):
@@ -236,7 +239,7 @@ def _gibbs(
             atom = atoms[0]
             cost, broken = _change(energy, state, atom, _PEEK)
             chance = 1 / (1 + math.exp(level[0] * cost + level[1] * broken))
-            if len(sums):
+            if len(sums) and not moves.memberships[atom]:
                 sums[atom] += 1 - chance if state.world[atom] else chance
             if random.random() < chance:
                 _change(energy, state, atom, _COMMIT)
@@ -263,7 +266,7 @@ def _gibbs(
             total += weights[i]
         left = random.random() * total
         for i in range(width):
-            if len(sums):
+            if len(sums) and not moves.memberships[atoms[i]]:
                 sums[atoms[i]] += weights[i] / total
             if 0 <= left < weights[i]:
                 _change(energy, state, atoms[i], _COMMIT)
@@ -512,7 +515,8 @@ def _redraw_group(
     """Draw these atoms together, among all assignments that keep their strict rows.
 
     Returns how many there are, or -1 if too many to list. That does not depend on the atoms' own
-    values, so leaving them as they are is then fair.
+    values, so leaving them as they are is then fair. If there are some, `scratch.weights` gets each
+    atom's chance.
     """
     if not _free_group(energy, atoms, state, scratch):
         return 0
@@ -522,9 +526,10 @@ def _redraw_group(
     chosen = scratch.queue
     for i in range(size):
         original[i] = state.world[atoms[i]]
+        scratch.weights[i] = 0.0
 
-    # A depth-first search. The Gumbel trick picks among the assignments as they are met.
-    best = -math.inf
+    # A depth-first search. Each assignment replaces the choice by its share of the weight so far.
+    log_total = -math.inf
     assignments = 0
     steps = 0
     most = _ASSIGNMENTS_EACH_ATOM * size
@@ -536,10 +541,13 @@ def _redraw_group(
             for i in range(size):
                 if state.world[atoms[i]] != values[i]:
                     _change(energy, state, atoms[i], _COMMIT)
-            key = -level[0] * state.score[0] - math.log(-math.log(random.random()))
-            if key > best:
-                best = key
-                for i in range(size):
+            log_weight = -level[0] * state.score[0]
+            log_total = np.logaddexp(log_total, log_weight)
+            share = math.exp(log_weight - log_total)
+            is_chosen = random.random() < share
+            for i in range(size):
+                scratch.weights[i] += share * (values[i] - scratch.weights[i])
+                if is_chosen:
                     chosen[i] = values[i]
             assignments += 1
         if depth == size or values[depth] > 1:
@@ -606,6 +614,7 @@ def advance(
                 r = ladder.replicas[chain, place]
                 state = State(states.world[r], states.fields[r], states.totals[r], states.score[r])
                 level = ladder.levels[place]
+                own_sums = sums[chain, : 0 if place else sums.shape[1]]
                 if len(moves.strengths):
                     _flip_clusters(energy, moves, state, level, scratch, random)
                 _exchange(energy, moves, state, level, scratch, random)
@@ -617,8 +626,10 @@ def advance(
                     assignments = _redraw_group(energy, atoms, state, level, scratch, random)
                     moves.group_tallies[group, 0] += assignments < 0
                     moves.group_tallies[group, 1] += assignments > 1
-                own_sums = sums[chain, : 0 if place else sums.shape[1]]
-                _gibbs(energy, moves.variables, state, level, scratch, random, own_sums)
+                    for i in range(len(atoms) if len(own_sums) else 0):
+                        chance = scratch.weights[i] if assignments > 0 else state.world[atoms[i]]
+                        own_sums[atoms[i]] += chance / moves.memberships[atoms[i]]
+                _gibbs(energy, moves, state, level, scratch, random, own_sums)
             _swap_levels(ladder, states.score, chain, random)
             for atom in range(worlds.shape[2]):
                 worlds[sweep, chain, atom] = states.world[ladder.replicas[chain, 0], atom]

@@ -26,7 +26,6 @@ class Layout:
     """
     Attributes:
         has_hard_rules: Whether it has any besides those that make variables of atoms.
-        size: About how many steps a sweep takes.
     """
 
     def __init__(self, network: Network) -> None:
@@ -75,13 +74,20 @@ class Layout:
             bonds.data.astype(float),
             rivals,
             groups,
+            np.bincount(groups.items, minlength=network.atoms),
             np.zeros((len(groups.starts) - 1, 2), np.int64),
             np.zeros(len(rivals.starts) - 1, np.int64),
             symmetries,
             _exclusions(network, is_block, variable_of, self._linear),
         )
         self.has_hard_rules = bool((violations == 1).any())
-        self.size = 10 * network.atoms + self._pairs.nnz // 4 + self._rows.nnz + bonds.nnz
+
+    @property
+    def size(self) -> int:
+        """About how many steps a sweep takes."""
+        strict = self.energy.strict_ends - self.energy.literals.starts[:-1]
+        searched = len(strict) + int(strict @ self.moves.memberships)
+        return 10 * searched + self._pairs.nnz // 4 + self._rows.nnz + len(self.moves.strengths)
 
     def states(self, worlds: Mask) -> State:
         """[replicas, atoms]"""
@@ -143,7 +149,10 @@ class Layout:
         sizes = np.diff(self.moves.groups.starts)
         groups = _lists(sizes[kept], self.moves.groups.items[np.repeat(kept, sizes)])
         tallies = self.moves.group_tallies[kept]
-        self.moves = self.moves._replace(groups=groups, group_tallies=tallies)
+        memberships = np.bincount(groups.items, minlength=len(self._linear))
+        self.moves = self.moves._replace(
+            groups=groups, memberships=memberships, group_tallies=tallies
+        )
 
 
 def _lists(sizes: Ints, items: Ints) -> Lists:

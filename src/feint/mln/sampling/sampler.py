@@ -40,7 +40,7 @@ _MOST_TEMPERED_CELLS = 2**28
 # Errors are brought to the first, unless that takes more steps than this. Then the second will do.
 _FINE_ERROR = 0.005
 _COARSE_ERROR = 0.0075
-_STEPS_FOR_FINE_ERRORS = 1e8
+_STEPS_FOR_FINE_ERRORS = 3e8
 _EFFECTIVE_SAMPLES_FOR_DRAWS = 100
 
 

@@ -183,6 +183,8 @@ def test_scores_on_held_out_databases(command, tmp_path):
     found = json.loads(out)
     assert (code, found["atoms"], found["true_atoms"]) == (0, 5, 2)
     assert found["log_likelihood"] == pytest.approx(np.log(expit([1, -1, 1, 1, -1])).mean())
+    (tmp_path / "c.db").write_text("Has(A)")
+    assert "no labels" in command("mln", "score", *files[:3], tmp_path / "c.db", "-ne", "Spam")[2]
     assert found["auc"] == pytest.approx((0.5 + 2 + 0 + 1) / 6)
 
 

@@ -291,5 +291,5 @@ def help_text(command: Command) -> str:
     for flag in FLAGS:
         if command in flag.command.split() and flag.key not in ("ignored", "refused"):
             names = ", ".join(flag.names.split()) + (" VALUE" if flag.read else "")
-            lines.append(f"{names:<42}{flag.help}")
+            lines.append(f"{names:<43}{flag.help}")
     return "\b\n" + "\n".join(lines)

@@ -131,7 +131,7 @@ class Query:
         if size * math.prod(each[2] for each in self._inner) < 10_000:
             return size * math.prod(each[2] for each in self._inner)
         for group in self._connected():
-            if len(group) == 1:
+            if len(group) == 1 and not group[0][3]:
                 size *= group[0][2]
                 continue
             conditions = " AND ".join(condition for each in group for condition in each[3])

@@ -13,6 +13,7 @@ from feint.mln.deadlines import OutOfTime, expired, report
 # On weights that are scaled to a curvature of about 1.
 _GRADIENT_SOUGHT = 1e-7
 _GRADIENT_ACCEPTED = 1e-3
+_STEP_DIGITS = 11
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ def fit_exactly(likelihood: Likelihood, task: Task) -> Fit:
         nonlocal best, lowest, steepness
         if expired(task.deadline):
             raise OutOfTime
-        weights = task.with_free(task.start[free] + steps / scales)
+        # Rounding keeps a weight that nothing pulls on at its start.
+        weights = task.with_free(task.start[free] + steps.round(_STEP_DIGITS) / scales)
         value, gradient = likelihood.loss(weights, task.deadline)
         away = (weights - task.mean)[free] / task.deviation
         value += float(away @ away) / 2

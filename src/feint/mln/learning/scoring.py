@@ -82,6 +82,9 @@ def score(
     def work() -> Score:
         included = databases(program, program.databases)
         worlds = [Evidence.merged([*included, each]) for each in databases(program, test)]
+        stated = {facts.predicate for world in worlds for facts in world.facts}
+        if unlabelled := sorted(names - stated):
+            raise InputError(f"the test databases have no labels for {unlabelled[0]}")
         rows: dict[str, list[Floats]] = {name: [np.zeros((3, 0))] for name in targets}
         faults = []
         for done, world in enumerate(worlds):

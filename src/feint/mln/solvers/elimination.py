@@ -19,6 +19,9 @@ from feint.mln.solvers.factors import Factors
 from feint.mln.solvers.ordering import Plan, Scope
 
 Shape = tuple[int, ...]
+_StageKey = tuple[int, Shape, int]
+# A larger clique has a stage to itself, as NumPy is slow on a short last axis.
+_MOST_BATCHED_CELLS = 2**9
 
 
 class _Inputs:
@@ -159,11 +162,11 @@ class Elimination:
     def _lay_out_stages(self, plan: Plan) -> list[_Stage]:
         widths = self._factors.widths.tolist()
         depth = dict.fromkeys(plan.cliques, 0)
-        messages: dict[tuple[int, Shape], list[int]] = defaultdict(list)
-        entries: dict[tuple[int, Shape], dict[Scope, list[tuple[int, int]]]] = {}
+        messages: dict[_StageKey, list[int]] = defaultdict(list)
+        entries: dict[_StageKey, dict[Scope, list[tuple[int, int]]]] = {}
         for variable, clique in plan.cliques.items():
             shape = tuple(map(widths.__getitem__, clique))
-            key = depth[variable], shape
+            key = depth[variable], shape, variable if math.prod(shape) > _MOST_BATCHED_CELLS else -1
             by_axes = entries.setdefault(key, {})
             for scope, first in self._inbox.pop(variable):
                 axes = tuple(map(clique.index, scope))

@@ -84,7 +84,7 @@ def test_sampled_gradients_reach_the_same_weights(monkeypatch, hidden):
     options = {"hidden": hidden, "predict": ["P", "Q", "R"], "missing": bool(hidden)}
     exact = learnt(worlds, **options)
     monkeypatch.setattr(likelihoods, "_CELLS_EACH_ITERATION", -1)
-    monkeypatch.setattr(newton, "_MOST_DRAWS", 2048 if hidden else 512)
+    monkeypatch.setattr(newton, "_MOST_DRAWS", 1024)
     assert learnt(worlds, **options) == pytest.approx(exact, abs=0.1)
 
 

@@ -36,7 +36,8 @@ _MOST_COUNTS_KEPT = 2e7
 # Squared distances from the optimum, in posterior deviations.
 _CLOSE_GAIN = 0.5
 _LAST_GAIN = 0.1
-_LAST_GAIN_WITH_MISSING = 1e-3
+_LAST_GAIN_WITH_MISSING = 0.02
+_FORESEEN_STEPS = 12
 _CREASE_SHARE = 0.3
 _REMEMBERED_POINTS = 8
 _ROUGH_R_HAT = 1.3
@@ -99,7 +100,8 @@ class _Newton:
             if gain <= _NOISE_MULTIPLE * noise + self._negligible_gain():
                 if self._draws == self._most_draws:
                     # What is left is too small to check, and far less than has been gained.
-                    self.best = self._moved(point, direction * has_moved)
+                    if has_moved:
+                        self.best = self._moved(point, self._last_step(point, gradients, direction))
                     return None
                 self._draws = min(_MORE_DRAWS * self._draws, self._most_draws)
                 point = self._sample(point.weights)
@@ -117,6 +119,18 @@ class _Newton:
             if length < _SHORTEST_STEP:
                 return "no step could be shown to improve the likelihood"
         return task.cut_short()
+
+    def _last_step(self, point: _Point, gradients: Floats, step: Floats) -> Floats:
+        """With missing labels, the steps that would follow are taken too, on a quadratic model."""
+        network = self._likelihood.labelled.network
+        counts = self._counts(network, point.weights) if network.atoms else None
+        if counts is None:
+            return step
+        centred = (counts - counts.mean((0, 1))).reshape(-1, len(step))
+        for _ in range(_FORESEEN_STEPS):
+            shift = centred.T @ (centred @ step) / len(centred)
+            step = self._direction(point, gradients - shift, [])[0]
+        return step
 
     def _negligible_gain(self) -> float:
         if self._draws == _FEWEST_DRAWS:

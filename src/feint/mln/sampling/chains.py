@@ -10,6 +10,7 @@ from feint.mln.deadlines import expired
 from feint.mln.sampling import kernels
 from feint.mln.sampling.layout import Layout
 from feint.mln.sampling.leaves import Leaves
+from feint.mln.sampling.records import Ladder
 
 CHAINS = 8
 FIRST_LEVELS = 12
@@ -122,7 +123,7 @@ class Chains:
             penalties[1:] = _LEAST_PENALTY - _PENALTY_SCALE * np.log1p(-coldness)
         self._betas = betas
         self.states = self.layout.states(worlds.reshape(chains * levels, core))
-        self._ladder = kernels.Ladder(
+        self._ladder = Ladder(
             np.stack([betas, penalties], 1),
             np.arange(chains * levels).reshape(chains, levels),
             np.zeros(chains * levels, np.int64),

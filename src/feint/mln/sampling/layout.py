@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from feint.mln.arrays import Floats, Ints, Mask, sums, unroll
 from feint.mln.network import Arguments, Matrix, Network, entry_rows
-from feint.mln.sampling.kernels import Energy, Exclusions, Lists, Moves, Scratch, State, Symmetries
+from feint.mln.sampling.records import Energy, Exclusions, Lists, Moves, Scratch, State, Symmetries
 from feint.mln.solvers.factors import find_blocks
 
 # One atom at a time seldom gets past a term that costs this much.

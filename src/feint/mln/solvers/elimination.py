@@ -19,6 +19,7 @@ from feint.mln.solvers.factors import Factors
 from feint.mln.solvers.ordering import Plan, Scope
 
 Shape = tuple[int, ...]
+_Index = Ints | tuple[slice, None]
 _StageKey = tuple[int, Shape, int]
 # A larger clique has a stage to itself, as NumPy is slow on a short last axis.
 _MOST_BATCHED_CELLS = 2**9
@@ -47,11 +48,10 @@ class _Inputs:
 
     def fill(self, chances: Floats, beliefs: Floats) -> None:
         marginals = beliefs.sum(self._others).reshape(-1, beliefs.shape[-1])
-        chances[self._cells()] = marginals[:, self._places]
+        chances[self._cells()] = marginals if beliefs.shape[-1] == 1 else marginals[:, self._places]
 
-    def _cells(self) -> Ints:
-        """[cells, tables]"""
-        return np.arange(math.prod(self._shape))[:, None] + self._firsts
+    def _cells(self) -> _Index:
+        return _cells(self._firsts, math.prod(self._shape))
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,15 @@ class _Stage:
     inputs: list[_Inputs]
     messages: Ints
 
-    def message_cells(self) -> Ints:
-        """[*shape[1:], cliques]"""
-        cells = np.arange(math.prod(self.shape[1:])).reshape(self.shape[1:])
-        return cells[..., None] + self.messages
+    def message_cells(self) -> _Index:
+        return _cells(self.messages, math.prod(self.shape[1:]))
+
+
+def _cells(firsts: Ints, size: int) -> _Index:
+    """What takes [cells, tables] from the flat array. One table needs no copy."""
+    if len(firsts) == 1:
+        return slice(firsts[0], firsts[0] + size), None
+    return np.arange(size)[:, None] + firsts
 
 
 class Elimination:
@@ -108,19 +113,24 @@ class Elimination:
                 inputs.add_to(tables, energies)
             lowest = tables.min(0)
             with np.errstate(invalid="ignore", divide="ignore"):
-                weights = np.exp(np.where(np.isinf(lowest), 0, lowest) - tables)
+                weights = np.subtract(np.where(np.isinf(lowest), 0, lowest), tables, out=tables)
+                np.exp(weights, out=weights)
                 total = weights.sum(0)
                 message = lowest - np.log(total)
-            conditionals.append(weights / np.maximum(total, 1))
-            energies[stage.message_cells()] = message
+            weights /= np.maximum(total, 1)
+            conditionals.append(weights)
+            energies[stage.message_cells()] = message.reshape(-1, len(stage.messages))
             if len(stage.shape) == 1:
                 log_total -= float(message.sum())
         if log_total == -np.inf:
             raise Infeasible
 
-        cell_chances = np.ones(self._size)
+        # Fresh memory is slow, and the energies have served.
+        cell_chances = energies
         for stage in reversed(self._stages):
-            beliefs = conditionals.pop() * cell_chances[stage.message_cells()]
+            beliefs = conditionals.pop()
+            if len(stage.shape) > 1:
+                beliefs *= cell_chances[stage.message_cells()].reshape(beliefs.shape[1:])
             for inputs in stage.inputs:
                 inputs.fill(cell_chances, beliefs)
         slots[self.slots] = cell_chances[: len(self.slots)]

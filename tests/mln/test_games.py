@@ -218,6 +218,22 @@ def test_a_game_has_the_same_answer_at_any_scale(seed, scales):
     assert scaled.proved and scaled.value / scales[LEADER] == pytest.approx(plain.value, abs=1e-9)
 
 
+@pytest.mark.parametrize(("seed", "large"), [(220, 1e4), (0, 1e6), (1, 1e6), (2, 1e7)])
+def test_a_game_with_large_and_small_utilities(seed, large):
+    network, penalties = random_network(seed, 2 + seed % 3, 0.05)
+    random, cost = np.random.default_rng(seed), network.cost
+    cost = np.where(random.random(len(cost)) < 0.3, cost.round() * large, cost.round(2))
+    owner, role = random.integers(2, size=SIZE), random.integers(2, size=len(cost))
+    game = Game(replace(network, cost=cost), owner, role, optimistic=bool(seed % 2))
+    plays = defaultdict(list)
+    for world in WORLDS[np.isfinite(penalties)]:
+        utilities = [game.utility(agent, world) for agent in (LEADER, FOLLOWER)]
+        plays[world[owner == LEADER].tobytes()].append(utilities)
+    best = max(stackelberg(plays, 1e-6, game.optimistic).values())
+    play = solve(game, Effort())
+    assert play.proved and play.value == pytest.approx(best, abs=1e-5)
+
+
 FRAUD = """
 Audited(clerk)
 Skim(clerk)

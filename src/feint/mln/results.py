@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from feint.core.errors import InputError
+from feint.core.plural import counted
 from feint.mln.arrays import Ints, lookup
 from feint.mln.evidence import TRUE
 from feint.mln.problem import Problem
@@ -145,7 +146,7 @@ class Marginals(_Result):
                 "Allow more time, or more steps if they were limited"
             )
         if not sampled.any():
-            return f"exact: {len(sampled):,} atoms, by variable elimination"
+            return f"exact: {counted(len(sampled), 'atom')}, by variable elimination"
         return (
             f"sampled: {sampled.sum():,} atoms converged, with standard errors up to "
             f"{self._asked('error').max():.4f}, R-hat up to {np.nanmax(self._asked('r_hat')):.3f} "

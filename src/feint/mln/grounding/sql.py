@@ -11,6 +11,7 @@ import duckdb
 import numpy as np
 
 from feint.mln.builtins import Kind, builtin
+from feint.mln.deadlines import cancelled_by
 from feint.mln.evidence import FALSE, TRUE, UNKNOWN
 from feint.mln.grounding.knowledge import Knowledge, Table, number
 from feint.mln.grounding.normal import Literal, Pattern
@@ -40,7 +41,8 @@ class Database:
         return self
 
     def columns(self, sql: str) -> Columns:
-        return self._connection.execute(sql).fetchnumpy()
+        with cancelled_by(self._connection.interrupt):
+            return self._connection.execute(sql).fetchnumpy()
 
 
 class Query:
@@ -117,6 +119,10 @@ class Query:
             f"WHERE {' AND '.join(conditions) or 'true'} {ending}"
         )
 
+    def count(self) -> int:
+        """The bindings that the evidence does not rule out."""
+        return int(self.select(["count(*)"])["c0"][0])
+
     def size(self) -> float:
         """A bound on the bindings that the query visits, found without visiting them all."""
         joined = {variable for each in self._inner for variable in each[1]}
@@ -125,7 +131,7 @@ class Query:
         if size * math.prod(each[2] for each in self._inner) < 10_000:
             return size * math.prod(each[2] for each in self._inner)
         for group in self._connected():
-            if len(group) == 1:
+            if len(group) == 1 and not group[0][3]:
                 size *= group[0][2]
                 continue
             conditions = " AND ".join(condition for each in group for condition in each[3])
@@ -237,9 +243,7 @@ class Query:
         if isinstance(term, Constant):
             if kind != "number":
                 return "'" + term.text.replace("'", "''") + "'"
-            return (
-                f"'{number(term.text)!r}'::DOUBLE" if math.isfinite(number(term.text)) else "NULL"
-            )
+            return "NULL" if math.isnan(number(term.text)) else f"'{number(term.text)!r}'::DOUBLE"
         if isinstance(term, Variable):
             return self._spelling(term, kind)
         known = builtin(term.name, len(term.args))
@@ -256,13 +260,10 @@ class Query:
             ):
                 return known.sql.format(self.code(left), self.code(right))
         sql = known.sql.format(*map(self._value, term.args, kinds))
-        return (
-            f"try_cast({sql} AS DOUBLE)"
-            if kind == "number" != known.gives
-            else f"try({sql})"
-            if known.gives == "number"
-            else sql
-        )
+        if "number" not in (kind, known.gives):
+            return sql
+        # DuckDB sorts NaN above every number. NULL makes every comparison fail, as it should.
+        return f"list_filter([try(({sql})::DOUBLE)], lambda x: isfinite(x))[1]"
 
     def _spelling(self, variable: Variable, kind: Kind) -> str:
         """SQL for a variable's constant itself, as a number or as text."""
@@ -283,7 +284,7 @@ class Query:
         alias = f"s{len(self._domains)}"
         self._domains.append(f"{name} {alias}")
         self._where.append(f"{alias}.code = {code}")
-        return f"{alias}.value" if as_number else f"{alias}.value::VARCHAR"
+        return f"nullif({alias}.value, 'nan')" if as_number else f"{alias}.value::VARCHAR"
 
 
 def _is_numeric(term: Term) -> bool:

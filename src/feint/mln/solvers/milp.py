@@ -2,25 +2,15 @@
 
 from dataclasses import dataclass
 
-import highspy
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from feint.mln.arrays import Floats, Ints, Mask
-from feint.mln.network import OPEN, Infeasible, Matrix, Network, entry_rows
+from feint.mln.arrays import Floats, Ints, Mask, unroll
+from feint.mln.network import Matrix, Network, entry_rows
+from feint.mln.solvers.highs import LinearProgram, Outcome, minimise
 
 _SMALLEST_CLIQUE = 3
-
-
-@dataclass(frozen=True)
-class Outcome:
-    values: Floats | None
-    bound: float
-
-    @property
-    def world(self) -> Mask | None:
-        return None if self.values is None else self.values > 0.5
 
 
 class Program:
@@ -59,80 +49,31 @@ class Program:
         block = sparse.csr_array((values, places), (lists.shape[0], sum(map(len, self._costs))))
         self._rows.append((block, least - base, most - base))
 
-    def solve(self, seconds: float, gap: float, start: Mask | None) -> Outcome:
+    def solve(
+        self, deadline: float, gap: float, start: Mask | None, relaxed: bool = False
+    ) -> Outcome:
         costs = np.concatenate(self._costs)
         for block, _, _ in self._rows:
             block.resize(block.shape[0], len(costs))
         blocks, least, most = zip(*self._rows, strict=True)
-        limits, whole = (
-            (np.concatenate(least), np.concatenate(most)),
-            np.arange(len(costs)) < self.atoms,
+        program = LinearProgram(
+            costs,
+            self.offset,
+            sparse.vstack(blocks, "csr"),
+            np.concatenate(least),
+            np.concatenate(most),
+            whole=np.arange(len(costs)) < (0 if relaxed else self.atoms),
         )
-        found = minimise(
-            costs, self.offset, sparse.vstack(blocks, "csr"), limits, whole, seconds, gap, start
-        )
+        found = minimise(program, deadline, gap, start)
         return Outcome(None if found.values is None else found.values[: self.atoms], found.bound)
-
-
-def minimise(
-    costs: Floats,
-    offset: float,
-    table: Matrix,
-    limits: tuple[Floats, Floats],
-    whole: Mask,
-    seconds: float,
-    gap: float,
-    start: Mask | None,
-    fixed: Ints | None = None,
-) -> Outcome:
-    """Over variables between 0 and 1. `start` and `fixed` cover the first. Raises `Infeasible`."""
-    solver, count = highspy.Highs(), len(costs)
-    options = {
-        "output_flag": False,
-        "time_limit": max(seconds, 0),
-        "mip_rel_gap": gap,
-        "mip_abs_gap": 1e-7,
-    }
-    if not whole.any():
-        solver.setOptionValue("solver", "ipm")
-        solver.setOptionValue("run_crossover", "off")
-    for name, value in options.items():
-        solver.setOptionValue(name, value if isinstance(value, bool) else float(value))
-    layout = int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)
-    entries = table.indptr.astype(np.int32), table.indices.astype(np.int32), table.data
-    values = np.full(count, OPEN)
-    if fixed is not None:
-        values[: len(fixed)] = fixed
-    columns = costs, 1.0 * (values == 1), 1.0 * (values != 0)
-    solver.passModel(
-        count,
-        table.shape[0],
-        table.nnz,
-        *layout,
-        offset,
-        *columns,
-        *limits,
-        *entries,
-        whole.astype(np.int32),
-    )
-    if start is not None:
-        solver.setSolution(len(start), np.arange(len(start), dtype=np.int32), start.astype(float))
-    solver.run()
-    if solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
-        raise Infeasible
-    solution = solver.getSolution()
-    found, info = np.array(solution.col_value) if solution.value_valid else None, solver.getInfo()
-    if whole.any():
-        return Outcome(found, info.mip_dual_bound)
-    solved = solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
-    return Outcome(found, info.objective_function_value) if solved else Outcome(None, -np.inf)
 
 
 def integer_program(network: Network, aggregate: bool = True) -> Program:
     """Each soft term gets a variable that is 1 when the term holds."""
     program = Program(network.atoms)
+    cliques = None
     if aggregate:
-        network = _with_cliques_counted(network, program)
+        network, cliques = _with_cliques_counted(network, program)
     terms, cost, sizes, hard = network.terms, network.cost, network.sizes, network.hard
     program.offset += float(cost[sizes == 0].sum())
     program.charge(terms[~hard & (sizes == 1)], cost[~hard & (sizes == 1)])
@@ -146,10 +87,39 @@ def integer_program(network: Network, aggregate: bool = True) -> Program:
     columns, each = program.columns(cost[(sizes > 1) & (cost < 0)]), np.arange(rewards.nnz + 1)
     singly = sparse.csr_array((rewards.data, rewards.indices, each), (rewards.nnz, terms.shape[1]))
     program.rows(singly, 0.0, np.inf, (each[:-1], columns[entry_rows(rewards)]))
+    if cliques:
+        _tie_rewards_to_counts(program, cliques, rewards, columns)
     return program
 
 
-def _with_cliques_counted(network: Network, program: Program) -> Network:
+@dataclass(frozen=True)
+class _Cliques:
+    """`steps` has the program's variable for each entry of the [cliques, literals] `members`."""
+
+    members: Matrix
+    steps: Ints
+
+
+def _tie_rewards_to_counts(
+    program: Program, cliques: _Cliques, rewards: Matrix, columns: Ints
+) -> None:
+    """A reward that needs a whole clique to be false excludes each step of its count.
+
+    Otherwise the relaxation could spread one true atom thinly, and keep most of the reward.
+    """
+    members = cliques.members
+    sizes = np.diff(members.indptr)
+    false = sparse.csr_array((members.data, members.indices ^ 1, members.indptr), members.shape)
+    overlaps = (false @ rewards.T).tocoo()
+    is_whole = overlaps.data == sizes[overlaps.row]
+    clique, reward = overlaps.row[is_whole], overlaps.col[is_whole]
+    pair, step = unroll(sizes[clique])
+    both = np.append(cliques.steps[members.indptr[clique[pair]] + step], columns[reward[pair]])
+    empty = sparse.csr_array((len(pair), members.shape[1]))
+    program.rows(empty, -1.0, np.inf, (np.tile(np.arange(len(pair)), 2), both))
+
+
+def _with_cliques_counted(network: Network, program: Program) -> tuple[Network, _Cliques]:
     """Where all pairs of some atoms cost q, the k-th true one costs (k - 1) q.
 
     That takes one row in place of one a pair, and its relaxation is far tighter. It needs a merged
@@ -177,4 +147,4 @@ def _with_cliques_counted(network: Network, program: Program) -> Network:
     program.rows(lists, 0.0, 0.0, (rows, steps))
     kept = np.ones(len(network.cost), bool)
     kept[pairs[complete[group[left]]]] = False
-    return network.keeping(kept)
+    return network.keeping(kept), _Cliques(lists, steps)

@@ -84,3 +84,9 @@ def test_words_that_the_program_never_mentions():
         MlnClassifier(program, ["Pills", "Win", "Thesis"])
     with pytest.raises(feint.InputError, match="reads HasWord or Links"):
         MlnClassifier(mln.parse_program(head + "1 Spam(p)"), ["Pills"])
+
+
+def test_the_game_proves_nothing_about_a_threshold():
+    threat = Threat(edges=1, rows="words", access="white-box", queries=2, setup_queries=0)
+    report = feint.audit(classifier(0), graph(0), threat=threat, threshold=1e-6)
+    assert not report.counts["proved"] and "not a threshold" in " ".join(report.checks)

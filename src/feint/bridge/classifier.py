@@ -71,9 +71,11 @@ class MlnClassifier:
             table = np.hstack([false, table])
         return torch.as_tensor(table, device=x.device).float()
 
-    def prover(self, rules: Rules, threshold: None = None) -> Prover:
+    def prover(self, rules: Rules, threshold: float | None = None) -> Prover:
         if type(self) is not MlnClassifier:
             raise NotUnderstoodError("it is a subclass, which may answer in its own way")
-        if rules.rows.kind != "words":
+        if threshold is not None:
+            raise NotUnderstoodError("the game is about its most probable labels, not a threshold")
+        if not rules.rows.is_sparse:
             raise NotUnderstoodError("it reads words, but the fakes are rows of a table")
         return InjectionGame(self._schema, rules)

@@ -13,8 +13,9 @@ from feint.core.edits import Edits
 from feint.core.proofs import Finding
 from feint.core.rules import Rules
 from feint.mln.arrays import Ints, Mask
+from feint.mln.deadlines import OutOfTime
 from feint.mln.evidence import UNKNOWN
-from feint.mln.games.game import FOLLOWER, LEADER, Game, OutOfTime
+from feint.mln.games.game import FOLLOWER, LEADER, Game
 from feint.mln.games.responses import replay
 from feint.mln.games.solve import Effort, solve
 from feint.mln.grounding.grounder import Grounder

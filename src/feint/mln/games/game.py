@@ -5,10 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from feint.mln.arrays import Floats, Ints, Mask
-from feint.mln.deadlines import OutOfTime
 from feint.mln.network import OPEN, Network
-
-__all__ = ["CHANCE", "FOLLOWER", "LEADER", "TIE", "Game", "OutOfTime", "Play", "better"]
 
 LEADER, FOLLOWER, CHANCE = range(3)
 TIE = 1e-7

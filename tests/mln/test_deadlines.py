@@ -67,7 +67,7 @@ def test_ctrl_c_in_the_solver_writes_the_best_world(command, tmp_path, monkeypat
     (tmp_path / "e.db").write_text("\n".join(f"E({a}, {b})" for a, b in EDGES))
     line = "mln infer -m -i p.mln -e e.db -q On -r out --time-limit 0"
     code, out, error = command(*line.split())
-    assert code == 130 and "best result so far" in error
+    assert code == 130 and "best result so far" in error, error
     on = np.isin(EDGES, [int(atom[3:-1]) for atom in (tmp_path / "out").read_text().split()])
     uncut = len(np.unique(EDGES[on[:, 0] == on[:, 1]], axis=0))
     assert out.startswith(f"feasible: penalty {uncut}.000")

@@ -27,7 +27,14 @@ def read_report(path: Path) -> dict[str, Any]:
             msgspec.convert(content, Content)
             _check_references(content)
             return content
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        msgspec.ValidationError,
+    ) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path}: it is damaged, or not a report of feint's: {cause}") from error
     raise InputError(

@@ -144,8 +144,9 @@ def test_the_prover_agrees_with_the_list(
             assert finding.proved == (lead > 0)
             if lead < 0:
                 rules.check(finding.edit)
-                attacked = finding.edit.single(0, graph, direction).apply(graph)
-                assert model(attacked.x, attacked.edge_index)[node].argmax() != labels[node]
+                with torch.enable_grad():
+                    scores = on_full_graph(model, data, finding.edit, direction)[0]
+                assert finding.edit.targets == node and scores[0].argmax() != labels[node]
 
 
 def lifted(model, data, leads, target, nearness):

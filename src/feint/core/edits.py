@@ -154,12 +154,3 @@ class Edits:
         if direction == "both":
             return edit.repeat(2), torch.cat([fake, other]), torch.cat([other, fake])
         return (edit, fake, other) if direction == "out" else (edit, other, fake)
-
-    def single(self, index: int, graph: Graph, direction: Direction) -> Edit:
-        one = self[index : index + 1]
-        present = one.degrees(graph.size)[0] > 0
-        edges = torch.stack(one.arcs(graph.size, direction)[1:])
-        is_fake = edges >= graph.size
-        edges[is_fake] = graph.size + (present.cumsum(0) - 1)[edges[is_fake] - graph.size]
-        rows = one.rows[0, present].dense(graph.width)
-        return Edit(int(one.targets), rows, edges, graph.values_of(int(one.like)))
